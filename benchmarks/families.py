@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 import gpusim
-from gpusim.analytic.family import family
-from gpusim.validate.published import source
+from gpusim.analysis.formula.family import family
+from gpusim.cases.published import source
 
 
 class Family(NamedTuple):

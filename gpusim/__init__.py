@@ -3,27 +3,29 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from gpusim._util.version import VERSION
 from gpusim.errors import GpusimError
 
 if TYPE_CHECKING:
-    from gpusim.advice import Advice, Difference, advise, diff
-    from gpusim.analytic import Formula, formula
+    from gpusim.analysis.advice import Advice, Difference, advise, diff
+    from gpusim.analysis.formula import Formula, formula
+    from gpusim.analysis.study import Sweep, Workload, sweep, tune
+    from gpusim.analysis.study.kernel_tuner import simulated_gpu
     from gpusim.classic import Comparison, compare
     from gpusim.devices import Device, device
-    from gpusim.execution import run, specialize, trace_launch
     from gpusim.frontends import load, parse_kernel
+    from gpusim.frontends.binding import specialize
+    from gpusim.launch.buffers import buffer_address
+    from gpusim.launch.tensor_map import TensorMap
     from gpusim.lower.by_hand import Operation, Unit
-    from gpusim.prediction import predict, rank, simulate
+    from gpusim.prediction.predict import predict, rank, simulate
     from gpusim.ptx.kernel import Kernel
     from gpusim.report.charts import plot_sweep
     from gpusim.result import Prediction
-    from gpusim.study import Sweep, Workload, sweep, tune
-    from gpusim.study.kernel_tuner import simulated_gpu
-    from gpusim.trace.buffers import buffer_address
+    from gpusim.trace.execution import run, trace_launch
     from gpusim.trace.records import Access, Step, Trace
-    from gpusim.trace.tensor_arguments import TensorMap
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 __all__ = [
     "Access",
@@ -64,22 +66,23 @@ __all__ = [
 
 # Each name is imported on first use, since numba alone takes longer than `gpusim --help` may.
 _MODULES = {
-    "advice": ("Advice", "Difference", "advise", "diff"),
-    "analytic": ("Formula", "formula"),
+    "analysis.advice": ("Advice", "Difference", "advise", "diff"),
+    "analysis.formula": ("Formula", "formula"),
     "classic": ("Comparison", "compare"),
     "devices": ("Device", "device"),
-    "execution": ("run", "specialize", "trace_launch"),
+    "trace.execution": ("run", "trace_launch"),
+    "frontends.binding": ("specialize",),
     "frontends": ("load", "parse_kernel"),
     "lower.by_hand": ("Operation", "Unit"),
-    "prediction": ("predict", "rank", "simulate"),
+    "prediction.predict": ("predict", "rank", "simulate"),
     "ptx.kernel": ("Kernel",),
     "report.charts": ("plot_sweep",),
     "result": ("Prediction",),
-    "study": ("Sweep", "Workload", "sweep", "tune"),
-    "study.kernel_tuner": ("simulated_gpu",),
-    "trace.buffers": ("buffer_address",),
+    "analysis.study": ("Sweep", "Workload", "sweep", "tune"),
+    "analysis.study.kernel_tuner": ("simulated_gpu",),
+    "launch.buffers": ("buffer_address",),
     "trace.records": ("Access", "Step", "Trace"),
-    "trace.tensor_arguments": ("TensorMap",),
+    "launch.tensor_map": ("TensorMap",),
 }
 
 

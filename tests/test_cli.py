@@ -166,7 +166,7 @@ def test_save_is_checked_before_any_work(folder, monkeypatch, save, message):
     Path("link.npy").symlink_to("x.npy")
     Path("folder.npy").mkdir()
     before = sorted(folder.iterdir())
-    monkeypatch.setattr("gpusim.execution.run", lambda *_, **__: pytest.fail("it ran"))
+    monkeypatch.setattr("gpusim.trace.execution.run", lambda *_, **__: pytest.fail("it ran"))
     assert message in refusal(*RUN, "--save", "2=good.npy", "--save", save)
     assert sorted(folder.iterdir()) == before
 

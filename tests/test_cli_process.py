@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from gpusim import progress
-from gpusim.cli import waiting
+from gpusim._util import progress
+from gpusim.cli import progress_bar
 
 ROOT = Path(__file__).parent.parent
 GPUSIM = (sys.executable, "-m", "gpusim")
@@ -71,7 +71,7 @@ def test_long_work_reports_and_stops_at_ctrl_c(tmp_path):
 
 
 def test_time_left_follows_the_pace_of_a_stage_whatever_its_counts():
-    watcher = waiting.Watcher()
+    watcher = progress_bar.Watcher()
     watcher.hear("Block 1 of 1,000", 0.0, now=100)
     watcher.hear("Compiling", None, now=101)
     assert watcher.status.outlook(101) == ""
@@ -82,16 +82,16 @@ def test_time_left_follows_the_pace_of_a_stage_whatever_its_counts():
 
 
 def test_short_work_shows_nothing(capsys, monkeypatch):
-    monkeypatch.setattr(waiting, "QUIET_S", 600)
-    with waiting.progress_shown():
+    monkeypatch.setattr(progress_bar, "QUIET_S", 600)
+    with progress_bar.progress_shown():
         progress.report("Working", 0.5)
     assert capsys.readouterr() == ("", "")
 
 
 def test_a_log_gets_no_line_twice_in_a_row(capsys, monkeypatch):
-    monkeypatch.setattr(waiting, "QUIET_S", 0.001)
-    monkeypatch.setattr(waiting, "LINE_S", 0)
-    with waiting.progress_shown():
+    monkeypatch.setattr(progress_bar, "QUIET_S", 0.001)
+    monkeypatch.setattr(progress_bar, "LINE_S", 0)
+    with progress_bar.progress_shown():
         progress.report("Compiling")
         for _ in range(6000):
             if capsys.readouterr().err:
@@ -111,10 +111,10 @@ class Terminal(io.StringIO):
 def test_the_spinner_turns_while_the_work_is_silent(monkeypatch):
     terminal = Terminal()
     monkeypatch.setattr(sys, "stderr", terminal)
-    monkeypatch.setattr(waiting, "QUIET_S", 0)
+    monkeypatch.setattr(progress_bar, "QUIET_S", 0)
     monkeypatch.setenv("TERM", "xterm")
     frames = {f"{mark} Compiling [red]\\x07.cu" for mark in "-\\|/"}
-    with waiting.progress_shown():
+    with progress_bar.progress_shown():
         progress.report("Compiling [red]\a.cu")
         for _ in range(600):
             if sum(frame in terminal.getvalue() for frame in frames) > 1:

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from manuals import read_manual, run_examples
 
 import gpusim
-from gpusim.analytic.polynomials import fit
+from gpusim.analysis.formula.polynomials import fit
 from gpusim.devices.occupancy import occupancy
 
 ROOT = Path(__file__).parents[1]

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpusim import progress
+from gpusim._util import cache, progress
+from gpusim._util.paths import cache_folder
 from gpusim.errors import GpusimError
-from gpusim.frontends import cache, load, nvcc, parse_kernel, ptxas
+from gpusim.frontends import load, nvcc, parse_kernel, ptxas
 from gpusim.frontends.mangling import demangle
 from gpusim.frontends.signatures import find_signatures, parameter_names
 from gpusim.frontends.toolkit import find_toolkit
-from gpusim.paths import cache_folder
 from gpusim.ptx.syntax import SourceLine
 
 CORPUS = Path(__file__).parent / "corpus"

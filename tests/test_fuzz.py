@@ -20,9 +20,9 @@ import gpusim
 from gpusim import GpusimError
 from gpusim.cli.predict import predict
 from gpusim.devices import fields
-from gpusim.prediction import prepare
+from gpusim.launch.arguments import Arguments
+from gpusim.prediction.predict import prepare
 from gpusim.ptx.program import program_of
-from gpusim.trace.arguments import Arguments
 
 ROOT = Path(__file__).parents[1]
 NVCC = ROOT / "tests" / "corpus" / "nvcc"

@@ -3,7 +3,7 @@
 import pytest
 
 import gpusim
-from gpusim.interval import interval
+from gpusim.prediction.interval import interval
 
 A100 = gpusim.device("a100-sxm4-40gb")
 

@@ -9,7 +9,8 @@ from launches import SAXPY, TILED
 from textbook import TEXTBOOK
 
 import gpusim
-from gpusim import Unit, summary, testing
+from gpusim import Unit, testing
+from gpusim.prediction import summary
 from gpusim.testing import programs
 
 SECTOR = 32
@@ -60,7 +61,7 @@ def test_time_never_beats_a_bound(blocks, device, cache):
 @settings(max_examples=100)
 @given(testing.kernels(), st.sampled_from([TEXTBOOK, "gtx-680", "h100-sxm"]).map(gpusim.device))
 def test_a_prediction_counts_what_the_trace_holds(case, device):
-    with mock.patch("gpusim.allocation.resources", return_value=None):
+    with mock.patch("gpusim.codegen.registers.resources", return_value=None):
         result = gpusim.predict(case.kernel, device, **case.launch)
     testing.check_kernel_counts(result, case, device)
     testing.check_own_bounds(result, device)

@@ -19,11 +19,11 @@ from sklearn.svm import SVR
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpusim import GpusimError
+from gpusim._util.spreadsheet import csv_text
 from gpusim.characterize import FEATURES, WORKLOAD, cluster, feature_table, read_table
 from gpusim.learn import INPUTS, METHODS, SPLITS, Learner, cross_validate, load_model
 from gpusim.learn.estimators import ExtremeLearningMachine, NeuralNetwork, SupportVectors
 from gpusim.learn.folds import folds
-from gpusim.spreadsheet import csv_text
 from gpusim.validate import own_cases
 
 ROOT = Path(__file__).parents[1]

@@ -14,9 +14,9 @@ from launches import CORPUS, SAXPY, TILED
 from test_cli import LAUNCH, PREDICT, output, refusal
 
 import gpusim
-from gpusim.prediction import examine, prepare
+from gpusim.prediction.predict import examine, prepare
+from gpusim.prediction.timeline import spans
 from gpusim.report import curves
-from gpusim.timeline import spans
 
 HOSTILE = '<script>alert("x")</script>&amp;'
 T4 = gpusim.device("t4")

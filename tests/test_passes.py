@@ -5,8 +5,8 @@ from collections import Counter
 import pytest
 from textbook import TEXTBOOK, ptx_kernel
 
-from gpusim.lower.code import Allocation, compile_kernel, estimate_registers
-from gpusim.lower.operations import Trait, Unit
+from gpusim.codegen.compiler import RegisterAllocation, compile_kernel, estimate_registers
+from gpusim.codegen.operations import Trait, Unit
 from gpusim.ptx.program import program_of
 
 PARAMETERS = ".param .u64 a, .param .u32 n, .param .f32 x"
@@ -23,7 +23,7 @@ UNIFORM = TEXTBOOK.replace({"isa.uniform_datapath": True})
 
 def compiled(body, device=TEXTBOOK, registers=32):
     program = program_of(ptx_kernel(f"{START}\n{body}\n{END}", PARAMETERS, DECLARATIONS))
-    return compile_kernel(program, device, Allocation(registers))
+    return compile_kernel(program, device, RegisterAllocation(registers))
 
 
 def operations(body, device=TEXTBOOK, registers=32):

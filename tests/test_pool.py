@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from gpusim import GpusimError
-from gpusim.pool import Pool
+from gpusim._util.pool import Pool
 
 PID = "__import__('os').getpid()"
 
@@ -41,7 +41,7 @@ def test_a_worker_that_dies_is_explained():
 def test_a_script_needs_no_guard_and_its_workers_end_when_it_does(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
-        "import os\nfrom gpusim.pool import Pool\n"
+        "import os\nfrom gpusim._util.pool import Pool\n"
         "print(sorted(Pool(abs, 2).completed([[-1], [-2]])), flush=True)\nos._exit(0)\n"
     )
     # The pipes close only when the workers, which inherit them, have ended too.

@@ -15,8 +15,8 @@ from textbook import ptx_kernel
 import gpusim
 from benchmarks import fidelity, scale, speed
 from benchmarks.cases import CASES
-from gpusim import progress
-from gpusim.engine import spilling
+from gpusim._util import progress
+from gpusim.engine import storage
 from gpusim.sampling import estimate, job, selection, window
 from gpusim.trace import tracer
 
@@ -256,7 +256,7 @@ def test_a_large_trace_is_held_in_files_if_there_is_room(monkeypatch):
     monkeypatch.setattr(tracer, "_PIECE_INSTRUCTIONS", 500)
     kernel, launch = ptx_kernel(FLOAT_LOOP), {"grid": 20, "block": 64, "exact": True}
     in_memory = gpusim.predict(kernel, SMALL, **launch)
-    monkeypatch.setattr(spilling, "_MOST_MEMORY_BYTES", 0)
+    monkeypatch.setattr(storage, "_MOST_MEMORY_BYTES", 0)
     assert gpusim.predict(kernel, SMALL, **launch) == in_memory
     full = shutil.disk_usage(".")._replace(free=0)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: full)

@@ -15,13 +15,14 @@ from hypothesis import strategies as st
 from matplotlib.colors import to_hex
 
 import gpusim
-from gpusim import GpusimError, Workload, extras
+from gpusim import GpusimError, Workload
+from gpusim._util import extras
+from gpusim.analysis.study import read_study, traces, worker
+from gpusim.analysis.study.points import plan
+from gpusim.analysis.study.results import pareto_front
+from gpusim.analysis.study.running import study_of
 from gpusim.report.charts import COLOURS
 from gpusim.sampling import estimate
-from gpusim.study import read_study, traces, worker
-from gpusim.study.points import plan
-from gpusim.study.results import pareto_front
-from gpusim.study.running import study_of
 from gpusim.trace import tracer
 
 ROOT = Path(__file__).parents[1]

@@ -13,8 +13,9 @@ from pathlib import Path
 import pytest
 
 import gpusim
-from gpusim import GpusimError, progress
-from gpusim.study import cluster, journal, worker
+from gpusim import GpusimError
+from gpusim._util import progress
+from gpusim.analysis.study import cluster, journal, worker
 
 ROOT = Path(__file__).parents[1]
 LATENCIES = range(300, 540, 10)

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import gpusim
-from gpusim.execution import tracer_for
+from gpusim.launch.launch import make_launch
 from gpusim.ptx.syntax import Instruction
-from gpusim.trace.launch import make_launch
+from gpusim.trace.execution import tracer_for
 from gpusim.trace.skipping import Budget
 from gpusim.trace.trips import NEVER, trips_until_change
 from gpusim.trace.values import Algebra, Sum, evaluate, wrap

@@ -13,9 +13,9 @@ from manuals import blocks, read_manual, run_examples
 
 import gpusim
 from gpusim import GpusimError
-from gpusim.study import worker
-from gpusim.study.outcome import Outcome
-from gpusim.study.tuning import usual_blocks
+from gpusim.analysis.study import worker
+from gpusim.analysis.study.run_result import RunResult
+from gpusim.analysis.study.tuning import usual_blocks
 
 ROOT = Path(__file__).parents[1]
 SAXPY = ROOT / "tests/corpus/nvcc/saxpy.ptx"  # (n, a, x, y)
@@ -49,7 +49,9 @@ def test_a_budget_finds_the_bottom_of_a_bowl_with_a_fifth_of_the_points(monkeypa
     def bowl(task):
         x, y, _ = task.run.call.block
         tried.append((x, y))
-        return Outcome(refused="too wide") if x > 18 else Outcome(1 + (x - 13) ** 2 + abs(y - 4))
+        return (
+            RunResult(refused="too wide") if x > 18 else RunResult(1 + (x - 13) ** 2 + abs(y - 4))
+        )
 
     monkeypatch.setattr(worker, "work", bowl)
     space = {"vary": {"var.x": "1:20:1", "var.y": "1:20:1"}, "block": "x,y", "grid": 1}

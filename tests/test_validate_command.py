@@ -8,7 +8,7 @@ import pytest
 from commands import output, refusal
 
 import gpusim
-from gpusim.validate.published import source
+from gpusim.cases.published import source
 
 pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="nvcc needs a host compiler")
 

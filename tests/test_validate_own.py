@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpusim.cases.ncu import plain_name
+from gpusim.cases.table import Row
 from gpusim.errors import GpusimError
 from gpusim.validate import own_cases
-from gpusim.validate.ncu import plain_name
-from gpusim.validate.table import Row
 
 LEAD = ["ID", "Process ID", "Process Name", "Host Name", "Kernel Name", "Context", "Stream"]
 LEAD += ["Block Size", "Grid Size", "Device", "CC"]

@@ -10,11 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gpusim
+from gpusim.cases import running
+from gpusim.cases.case import Chain
+from gpusim.cases.catalog import SETS
 from gpusim.errors import GpusimError
 from gpusim.frontends import load
-from gpusim.validate import Outcome, cases, evaluate, evaluation, plot, running, summarize
-from gpusim.validate.case import Chain
-from gpusim.validate.catalog import SETS
+from gpusim.validate import Outcome, cases, evaluate, evaluation, plot, summarize
 from gpusim.validate.summary import errors, spearman
 
 needs_nvcc = pytest.mark.skipif(not shutil.which("gcc"), reason="nvcc needs a host compiler")

@@ -15,10 +15,10 @@ from typing import NamedTuple
 import click
 
 import gpusim
+from gpusim.cases.case import timing_us
 from gpusim.cli.output import show
 from gpusim.report.text import figures, percent, table, words
 from gpusim.validate import Case, cases
-from gpusim.validate.case import timing_us
 
 MOST_FOR_EACH_GPU = 3
 

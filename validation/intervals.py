@@ -17,8 +17,8 @@ import click
 import numpy as np
 import tomlkit
 
-from gpusim.interval import kind_of
-from gpusim.validate import kernel_sets
+from gpusim.cases import kernel_sets
+from gpusim.prediction.interval import kind_of
 
 HERE = Path(__file__).parent
 QUANTILES = {"validated": (0.1, 0.9), "unvalidated": (0.05, 0.95)}

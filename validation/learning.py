@@ -10,10 +10,10 @@ from pathlib import Path
 
 import click
 
+from gpusim._util.spreadsheet import csv_text
 from gpusim.characterize import feature_table, read_table
-from gpusim.cli.waiting import progress_shown
+from gpusim.cli.progress_bar import progress_shown
 from gpusim.learn import METHODS, Learner, cross_validate
-from gpusim.spreadsheet import csv_text
 from gpusim.validate import cases
 
 WHOLE_KERNELS = "hecbench_ncu pmpp_nvbench simple_kernels sgemm_ladders hkbu_dvfs kt_conv amaris"

@@ -15,15 +15,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import gpusim
-from gpusim.allocation import allocate
+from gpusim.codegen.assembly import DISCARDED
+from gpusim.codegen.compiler import Code, compile_kernel
+from gpusim.codegen.operations import Unit
+from gpusim.codegen.pipes import Timing
+from gpusim.codegen.registers import allocate
 from gpusim.devices.spec import Device
 from gpusim.frontends import parse_kernel, ptxas
 from gpusim.frontends.nvcc import compile_cuda
 from gpusim.frontends.toolkit import find_toolkit
-from gpusim.lower.code import Code, compile_kernel
-from gpusim.lower.operations import Unit
-from gpusim.lower.pipes import Timing
-from gpusim.lower.records import DISCARDED
 from gpusim.ptx.flow import Flow, Loop
 from gpusim.ptx.kernel import Kernel
 from gpusim.ptx.modifiers import type_of

@@ -7,18 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusim._util.arrays import Array
 from gpusim.characterize.events import ACCESS_EVENTS, EVENTS, Tally
 from gpusim.characterize.stack import FIRST_USE, stack_distances
-from gpusim.prediction import Examined
+from gpusim.launch.buffers import REGION_BITS
+from gpusim.prediction.predict import Examined
 from gpusim.ptx.flow import BasicBlock
 from gpusim.ptx.modifiers import COPIES, LOADS, WRITES_MEMORY, width_bytes
 from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Instruction, Register
 from gpusim.sampling.job import Job
-from gpusim.trace.buffers import REGION_BITS
 from gpusim.trace.records import Access, Step
 from gpusim.trace.skipping import Budget
-from gpusim.trace.values import Array, evaluate
+from gpusim.trace.values import evaluate
 
 _ACCESSES, _LANES, _SHARED_BYTES = 1 << 20, 1 << 17, 1 << 22
 """A window holds about so many accesses by threads, threads, and bytes of shared memory."""
@@ -56,7 +57,7 @@ class Window(NamedTuple):
 def window(examined: Examined, tally: Tally, space: str) -> Window:
     """As many blocks as can be afforded, from the longest on. A long one has its loops cut."""
     prediction, (_, totals, _), job = examined
-    blocks, share = job.plant.blocks, totals[ACCESS_EVENTS[space]] / totals[EVENTS]
+    blocks, share = job.placement.blocks, totals[ACCESS_EVENTS[space]] / totals[EVENTS]
     if not share:
         return Window([], (blocks, job.lanes), True)
     affordable = _ACCESSES / share / job.lanes  # events
@@ -65,7 +66,7 @@ def window(examined: Examined, tally: Tally, space: str) -> Window:
     size = int(np.clip(min(limits), 1, blocks))
     first = min(tally.longest_block, blocks - size)
     if job.tracer.program.may_spin:  # a block may wait for any that runs with it, or ran before
-        first, size = 0, max(size, min(job.plant.wave, blocks))
+        first, size = 0, max(size, min(job.placement.wave, blocks))
     budget = Budget(min(affordable / size + 1, _LOOP_INSTRUCTIONS), _OVERRUN * _ACCESSES)
     trace = next(job.tracer.abridged(np.arange(first, first + size), budget))
     found = [(step, each) for step in trace.steps for each in step.accesses if each.space == space]
@@ -84,7 +85,7 @@ class GlobalUse(NamedTuple):
 
 def global_use(window: Window, job: Job) -> GlobalUse:
     """The requests of a window."""
-    device, blocks = job.plant.target.device, window.shape[0]
+    device, blocks = job.placement.target.device, window.shape[0]
     found = list(window.spelled_out())
     if not found:
         return GlobalUse(np.empty(0, np.int64), None)

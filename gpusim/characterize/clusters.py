@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from gpusim._util.arrays import Array
+from gpusim._util.extras import require
 from gpusim.characterize.features import WORKLOAD
 from gpusim.characterize.table import FORMAT, Sample, matrix
 from gpusim.errors import GpusimError
-from gpusim.extras import require
-from gpusim.trace.values import Array
 
 FEWEST_LAUNCHES, MOST_LAUNCHES = 3, 10_000
 

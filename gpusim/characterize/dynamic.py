@@ -10,9 +10,9 @@ from gpusim.characterize import addresses, events
 from gpusim.characterize.addresses import Reuse, Window
 from gpusim.characterize.events import Tally
 from gpusim.characterize.mix import KINDS, shares
+from gpusim.codegen.operations import SHARED, Unit
 from gpusim.lower.counting import INSTRUCTIONS, LANE_INSTRUCTIONS, Quantity
-from gpusim.lower.operations import SHARED, Unit
-from gpusim.prediction import Examined
+from gpusim.prediction.predict import Examined
 
 _GLOBAL = frozenset({Unit.GLOBAL_LOAD, Unit.GLOBAL_STORE, Unit.GLOBAL_ATOMIC})
 
@@ -52,7 +52,7 @@ class Dynamic:
 def dynamic_features(examined: Examined, tally: Tally, windows: dict[str, Window]) -> Dynamic:
     """The features of a launch that ``tally`` has counted, with a window on each state space."""
     prediction, (_, totals, _), job = examined
-    device, threads = job.plant.target.device, job.tracer.launch.threads
+    device, threads = job.placement.target.device, job.tracer.launch.threads
     flops = {"fp16": round(totals[events.FP16_FLOPS]), **asdict(prediction.flops)}
     flops["tensor"] = round(totals[events.TENSOR_FLOPS])
     lanes = totals[LANE_INSTRUCTIONS]
@@ -114,7 +114,7 @@ def _traffic(totals: Counter[Quantity], units: frozenset[Unit]) -> Counter[str]:
 def _bytes(examined: Examined) -> dict[str, float]:
     """What each level of memory moves."""
     counters, totals = examined.prediction.counters, examined.outcome.totals
-    device = examined.job.plant.target.device
+    device = examined.job.placement.target.device
     sector_bytes, banks = device.l1.sector_bytes, device.shared
     loaded = counters.l1_hit_sectors + counters.l1_miss_sectors
     return {
@@ -135,5 +135,5 @@ def _footprint_sectors(
         if name == "sectors" and unit in _GLOBAL and instruction:
             for buffer in tally.buffers[instruction]:
                 requested[buffer] += amount
-    size = examined.job.plant.target.device.l1.sector_bytes
+    size = examined.job.placement.target.device.l1.sector_bytes
     return round(addresses.footprint_sectors(use.sectors, requested, tally.spans, size))

@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusim._util.arrays import Array
 from gpusim.characterize.mix import kind_of, kinds, longest_chain
+from gpusim.launch.buffers import REGION_BITS
 from gpusim.lower.chunks import Lowering
 from gpusim.lower.counting import FLOPS, Counts, Quantity, count
 from gpusim.ptx.flow import BasicBlock
@@ -18,10 +20,8 @@ from gpusim.ptx.fragments import WARPGROUP_WARPS, shape_of
 from gpusim.ptx.modifiers import PRODUCTS, width_bytes
 from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Instruction
-from gpusim.trace.buffers import REGION_BITS
 from gpusim.trace.masks import Mask
 from gpusim.trace.records import Access, Extent, Trace
-from gpusim.trace.values import Array
 
 EVENTS = Quantity("events")
 ACCESS_EVENTS = {space: Quantity(f"{space} events") for space in ("global", "shared")}
@@ -47,7 +47,7 @@ class _Amounts(NamedTuple):
 
 
 class Tally:
-    """A counter for a ``Plant``. It also remembers the extremes of the blocks that it has seen."""
+    """A counter for a ``Placement``. It also keeps the extremes of the blocks that it saw."""
 
     def __init__(self, program: Program) -> None:
         self._program = program

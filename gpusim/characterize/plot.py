@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpusim._util.extras import require
 from gpusim.characterize.clusters import Clustering
-from gpusim.extras import require
 from gpusim.report.text import printable
 
 if TYPE_CHECKING:

@@ -11,8 +11,9 @@ from gpusim.characterize.bound import Classification, classify
 from gpusim.characterize.dynamic import Dynamic, dynamic_features
 from gpusim.characterize.events import ACCESS_EVENTS, Tally
 from gpusim.characterize.static import Static, describe
-from gpusim.execution import KernelLike
-from gpusim.prediction import DeviceLike, Examined, examine, prepare
+from gpusim.devices import DeviceLike
+from gpusim.frontends.binding import KernelLike
+from gpusim.prediction.predict import Examined, examine, prepare
 from gpusim.result import Prediction
 
 FORMAT = 1
@@ -56,7 +57,7 @@ def characterize(
     prepared = prepare(kernel, device, **launch)
     job, report = prepared.job, prepared.report
     tally = Tally(job.tracer.program)
-    job.plant = replace(job.plant, count=tally)
+    job.placement = replace(job.placement, count=tally)
     examined = examine(prepared, exact)
     prediction = examined.prediction
     windows = {space: window(examined, tally, space) for space in ACCESS_EVENTS}
@@ -64,9 +65,9 @@ def characterize(
     return Profile(
         describe(job.tracer.program, report.registers_per_thread),
         dynamic,
-        classify(prediction, dynamic, job.plant.target.device),
+        classify(prediction, dynamic, job.placement.target.device),
         _peak_us(examined),
-        (*prediction.assumptions, *_window_notes(windows, job.plant.blocks)),
+        (*prediction.assumptions, *_window_notes(windows, job.placement.blocks)),
         prediction,
     )
 

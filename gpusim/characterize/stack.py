@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpusim.jit import compiled
-from gpusim.trace.values import Array
+from gpusim._util.arrays import Array
+from gpusim._util.jit import compiled
 
 FIRST_USE = -1
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from gpusim import devices
-from gpusim.allocation import allocate
 from gpusim.characterize.mix import kinds, longest_chain, shares
-from gpusim.execution import KernelLike, as_kernel
-from gpusim.prediction import DeviceLike
+from gpusim.codegen.registers import allocate
+from gpusim.devices import DeviceLike
+from gpusim.frontends.binding import KernelLike, as_kernel
 from gpusim.ptx.program import Program, program_of
 
 DEFAULT_DEVICE = "a100-sxm4-40gb"

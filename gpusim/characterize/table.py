@@ -8,16 +8,16 @@ from typing import Any, get_args
 
 import numpy as np
 
+from gpusim._util.arrays import Array
+from gpusim.cases.case import timing_us
+from gpusim.cases.running import for_each, launched
+from gpusim.cases.table import Row, decimal_mark, read_rows, read_text
 from gpusim.characterize.bound import Bound
 from gpusim.characterize.features import FEATURES, features
 from gpusim.characterize.profile import Profile, characterize
 from gpusim.devices import Device
 from gpusim.errors import GpusimError
-from gpusim.trace.values import Array
 from gpusim.validate import Case, Launch
-from gpusim.validate.case import timing_us
-from gpusim.validate.running import for_each, launched
-from gpusim.validate.table import Row, decimal_mark, read_rows, read_text
 
 FORMAT = 1
 """The version of the CSV form."""

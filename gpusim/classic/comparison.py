@@ -7,8 +7,9 @@ from typing import Any
 from gpusim.classic import files
 from gpusim.classic.equations import Estimate
 from gpusim.classic.workload import Values, inputs
-from gpusim.execution import KernelLike
-from gpusim.prediction import DeviceLike, examine, prepare
+from gpusim.devices import DeviceLike
+from gpusim.frontends.binding import KernelLike
+from gpusim.prediction.predict import examine, prepare
 from gpusim.result import Prediction
 
 FORMAT = 1

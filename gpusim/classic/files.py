@@ -8,13 +8,13 @@ from pathlib import Path
 
 import msgspec
 
-from gpusim import toml_files
+from gpusim._util import toml_files
+from gpusim._util.paths import data_folder
 from gpusim.classic.equations import TIME, Model, unsupported
 from gpusim.classic.workload import INPUTS
 from gpusim.devices.schema import suggestion
 from gpusim.errors import GpusimError, inside
 from gpusim.expressions import Expression, parse
-from gpusim.paths import data_folder
 
 FORMAT = 1
 MAX_EQUATIONS = 100  # with those of its parents

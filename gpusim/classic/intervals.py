@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusim.codegen.operations import Unit
 from gpusim.devices.spec import Device
 from gpusim.engine.parameters import cycles_of, unit_timing
 from gpusim.engine.state import TICKS
 from gpusim.lower.counting import Quantity
-from gpusim.lower.operations import Unit
-from gpusim.prediction import Examined
+from gpusim.prediction.predict import Examined
 from gpusim.result import Counters
 
 _CACHED_LOADS = (Unit.GLOBAL_LOAD, Unit.LOCAL_LOAD)
@@ -48,7 +48,7 @@ class _Region(NamedTuple):
 
 def intervals(examined: Examined) -> list[Interval]:
     """A warp's first pass over the code, and then the later trips of each loop."""
-    target, flow = examined.job.plant.target, examined.job.tracer.program.flow
+    target, flow = examined.job.placement.target, examined.job.tracer.program.flow
     regions, found = _regions(examined), []
     for region, cuts in _Warp(target.code.slots, target.device).run(regions):
         found += [cut._replace(repeats=min(region.visits, 1)) for cut in cuts]
@@ -90,18 +90,18 @@ class _Warp:
 
 def _regions(examined: Examined) -> list[_Region]:
     """The code that ran, in flow order. A loop's unrolled body comes before its remainder."""
-    plant, issued = examined.job.plant, examined.outcome.measurement.stats["issued"]
-    ops, warps = _timed(examined), plant.blocks * plant.target.warps_per_block
+    placement, issued = examined.job.placement, examined.outcome.measurement.stats["issued"]
+    ops, warps = _timed(examined), placement.blocks * placement.target.warps_per_block
     return [
         _Region(block, float(issued[first:end].max()) / warps, ops[first:end])
-        for block, head in plant.target.code.heads.items()
+        for block, head in placement.target.code.heads.items()
         for first, end in dict.fromkeys((head.unrolled[:2], head.once[:2]))
         if issued[first:end].any()
     ]
 
 
 def _timed(examined: Examined) -> list[_Timed]:
-    code, device = examined.job.plant.target.code, examined.job.plant.target.device
+    code, device = examined.job.placement.target.code, examined.job.placement.target.device
     counters, totals, ops = examined.prediction.counters, examined.outcome.totals, code.ops
     latencies = unit_timing(device)["latency"] / TICKS
     latencies[list(_CACHED_LOADS)] = _load_latency_cycles(counters, device)

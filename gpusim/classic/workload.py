@@ -6,12 +6,13 @@ from dataclasses import asdict, dataclass, fields
 import numpy as np
 
 from gpusim import devices
+from gpusim._util.arrays import Array
 from gpusim.classic.intervals import Interval, intervals
+from gpusim.codegen.operations import SHARED, Unit
+from gpusim.devices import DeviceLike
 from gpusim.devices.schema import FIELDS
-from gpusim.lower.operations import SHARED, Unit
-from gpusim.prediction import DeviceLike, Examined
+from gpusim.prediction.predict import Examined
 from gpusim.result import Counters
-from gpusim.trace.values import Array
 
 Values = dict[str, float | Array]
 """A number for each name, or an array with one for each interval."""
@@ -55,7 +56,7 @@ INPUTS = (*LAUNCH_INPUTS, *INTERVAL_INPUTS, *_DEVICE_FIELDS.values(), "l2_cycle"
 
 def inputs(examined: Examined) -> Values:
     """A value for each of ``INPUTS``."""
-    target, stats = examined.job.plant.target, examined.outcome.measurement.stats
+    target, stats = examined.job.placement.target, examined.outcome.measurement.stats
     ops = target.code.ops
     passes = np.bincount(ops["unit"], stats["issued"] * ops["passes"], len(Unit))
     columns = np.array(intervals(examined), float).reshape(-1, len(INTERVAL_INPUTS)).T
@@ -77,12 +78,12 @@ def device_inputs(device: DeviceLike) -> Values:
 
 
 def _counts(examined: Examined, barriers: float) -> _Counts:
-    plant, prediction, traffic = examined.job.plant, examined.prediction, _traffic(examined)
+    placement, prediction, traffic = examined.job.placement, examined.prediction, _traffic(examined)
     return _Counts(
-        blocks=plant.blocks,
-        warps_per_block=plant.target.warps_per_block,
-        blocks_per_sm=plant.occupancy.blocks_per_sm,
-        l1_free_bytes=plant.occupancy.l1_bytes,
+        blocks=placement.blocks,
+        warps_per_block=placement.target.warps_per_block,
+        blocks_per_sm=placement.occupancy.blocks_per_sm,
+        l1_free_bytes=placement.occupancy.l1_bytes,
         instructions=prediction.machine_instructions,
         barriers=barriers,
         fp32_flops=prediction.flops.fp32,

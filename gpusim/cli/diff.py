@@ -9,10 +9,10 @@ from click.core import ParameterSource
 import gpusim
 from gpusim.cli import options
 from gpusim.cli.output import show, show_json
-from gpusim.cli.waiting import progress_shown
+from gpusim.cli.progress_bar import progress_shown
 
 if TYPE_CHECKING:
-    from gpusim.prediction import Prepared
+    from gpusim.prediction.predict import Prepared
 
 _SEPARATOR = "--vs"
 _LAUNCH = ("grid", "block", "shared", "args", "cache", "registers")
@@ -64,7 +64,7 @@ def diff(second: dict[str, Any], **first: Any) -> None:
     read = (options.input_files(each["file"], each["device"], each["args"]) for each in sides)
     targets = documents.checked({"--html": html}, (name for names in read for name in names))
     with progress_shown():
-        from gpusim.prediction import examine
+        from gpusim.prediction.predict import examine
         from gpusim.report.difference import difference_page, difference_text
 
         checked = [(_prepared(each), each["exact"]) for each in sides]
@@ -78,7 +78,7 @@ def diff(second: dict[str, Any], **first: Any) -> None:
 
 
 def _prepared(side: dict[str, Any]) -> "Prepared":
-    from gpusim.prediction import prepare
+    from gpusim.prediction.predict import prepare
 
     machine = gpusim.device(side["device"]).replace(side["changes"])
     loaded = options.load_kernel(side["file"], side["kernel"], side["defines"], machine)

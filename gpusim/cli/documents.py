@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
 
+from gpusim._util.extras import require
 from gpusim.cli import saving
-from gpusim.extras import require
 from gpusim.report.text import unbroken
 
 if TYPE_CHECKING:

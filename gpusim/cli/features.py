@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from gpusim._util.extras import require
 from gpusim.cli import options
 from gpusim.cli.cases import case_options, chosen_cases
 from gpusim.cli.output import show, show_json
-from gpusim.cli.waiting import progress_shown
+from gpusim.cli.progress_bar import progress_shown
 from gpusim.errors import GpusimError
-from gpusim.extras import require
 
 if TYPE_CHECKING:
     from gpusim.characterize import FeatureTable
@@ -64,9 +64,9 @@ def features(output: str | None, as_json: bool, **given: Any) -> None:
     PATH is a CSV file of launches, or a folder of tables, as for `gpusim validate`. It needs no
     times. `gpusim cluster` and `gpusim learn train` read the saved table.
     """
+    from gpusim._util.spreadsheet import csv_text
     from gpusim.characterize.output import table_report
     from gpusim.cli import documents
-    from gpusim.spreadsheet import csv_text
 
     targets = documents.checked({"--output": output}, inputs_of(given))
     found = table_of(**given)
@@ -91,9 +91,9 @@ def cluster(
     PATH is a table from `gpusim features`, or anything that it takes.
     """
     from gpusim import characterize
+    from gpusim._util.spreadsheet import csv_text
     from gpusim.characterize.output import cluster_report
     from gpusim.cli import documents
-    from gpusim.spreadsheet import csv_text
 
     require("sklearn", "learn", "gpusim cluster")
     targets = documents.checked({"--output": output, "--plot": plot}, inputs_of(given))

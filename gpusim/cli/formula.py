@@ -8,7 +8,7 @@ import click
 import gpusim
 from gpusim.cli import options
 from gpusim.cli.output import show, show_json
-from gpusim.cli.waiting import progress_shown
+from gpusim.cli.progress_bar import progress_shown
 from gpusim.errors import GpusimError
 
 

@@ -9,7 +9,7 @@ import gpusim
 from gpusim.cli import options
 from gpusim.cli.features import inputs_of, table_of, table_options
 from gpusim.cli.output import show, show_json
-from gpusim.cli.waiting import progress_shown
+from gpusim.cli.progress_bar import progress_shown
 
 
 @click.group()

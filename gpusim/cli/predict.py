@@ -8,11 +8,11 @@ import click
 import gpusim
 from gpusim.cli import options
 from gpusim.cli.output import show, show_json
-from gpusim.cli.waiting import progress_shown
+from gpusim.cli.progress_bar import progress_shown
 
 if TYPE_CHECKING:
     from gpusim import Kernel, Prediction
-    from gpusim.prediction import Prepared
+    from gpusim.prediction.predict import Prepared
 
 
 @click.command()
@@ -43,7 +43,7 @@ def predict(
     inputs = options.input_files(file, device, launch["args"])
     targets = documents.checked({"--html": html, "--timeline": timeline}, inputs)
     with progress_shown():
-        from gpusim.prediction import examine, prepare
+        from gpusim.prediction.predict import examine, prepare
 
         machine = gpusim.device(device).replace(changes)
         loaded = options.load_kernel(file, kernel, defines, machine)

@@ -8,7 +8,7 @@ import click
 import gpusim
 from gpusim.cli import options
 from gpusim.cli.output import show, show_json
-from gpusim.cli.waiting import progress_shown
+from gpusim.cli.progress_bar import progress_shown
 
 if TYPE_CHECKING:
     from gpusim.cli.saving import Target
@@ -127,8 +127,8 @@ def offload(
     """
     with progress_shown():
         from gpusim.cli import documents
+        from gpusim.launch.literals import outer_parts
         from gpusim.system.offload import Offload
-        from gpusim.trace.literals import outer_parts
 
         inputs = options.input_files(file, device, launch["args"])
         targets = documents.checked({"--perfetto": perfetto}, inputs)

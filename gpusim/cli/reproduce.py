@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gpusim import progress
+from gpusim._util import progress
 from gpusim.cli import options
 from gpusim.cli.output import show, show_json
-from gpusim.cli.waiting import progress_shown
+from gpusim.cli.progress_bar import progress_shown
 from gpusim.errors import GpusimError
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import click
 import gpusim
 from gpusim.cli import options
 from gpusim.cli.output import show, show_json
-from gpusim.cli.waiting import progress_shown
+from gpusim.cli.progress_bar import progress_shown
 from gpusim.errors import GpusimError
 
 if TYPE_CHECKING:
@@ -69,9 +69,9 @@ def run(
 
 def _buffer_keys(kernel: "Kernel", args: dict[str, str], saves: Iterable[str]) -> Iterator[str]:
     """The keys to save, each checked to name a buffer, or else those of every buffer given."""
-    from gpusim.execution import given_buffer
+    from gpusim.launch.arguments import Arguments
     from gpusim.ptx.program import program_of
-    from gpusim.trace.arguments import Arguments
+    from gpusim.trace.execution import given_buffer
 
     arguments = Arguments(program_of(kernel), args)
     for key in saves:

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from gpusim._util.extras import require
 from gpusim.cli import options
 from gpusim.cli.output import show
-from gpusim.cli.waiting import progress_shown
+from gpusim.cli.progress_bar import progress_shown
 from gpusim.errors import GpusimError
-from gpusim.extras import require
 
 if TYPE_CHECKING:
+    from gpusim.analysis.study import Study, Sweep
+    from gpusim.analysis.study.running import Checked, Where
     from gpusim.cli.saving import Target
-    from gpusim.study import Study, Sweep
-    from gpusim.study.running import Checked, Where
 
 COLUMNS = 200
 
@@ -87,8 +87,8 @@ def sweep(as_json: bool, **given: Any) -> None:
     gpusim sweep saxpy.cu --device t4 --size n --block 256 --arg n=1048576 \\
         --vary dram.bandwidth_gb_s=1x,2x,4x --vary sm.count=20,40 --plot saxpy.png
     """
+    from gpusim.analysis.study.running import check, run_all
     from gpusim.report.sweeps import sweep_report
-    from gpusim.study.running import check, run_all
 
     result, written = conduct(check, run_all, **given)
     if as_json:
@@ -109,8 +109,8 @@ def conduct(
     **given: Any,
 ) -> "tuple[Sweep, list[str]]":
     """Check a study and its output files, run it, and write them. Also gives their names."""
+    from gpusim.analysis.study.running import Where, study_of
     from gpusim.cli import documents
-    from gpusim.study.running import Where, study_of
 
     where = Where(*map(given.pop, Where._fields))
     with progress_shown():

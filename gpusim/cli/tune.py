@@ -26,8 +26,8 @@ def tune(as_json: bool, budget: int | None, top: int, **given: Any) -> None:
     gpusim tune tiled.cu --device t4 --size n,n --arg n=4096 \\
         --vary define.TILE=8,16,32 --block TILE,TILE
     """
+    from gpusim.analysis.study.tuning import check_space, search
     from gpusim.report.sweeps import ranking
-    from gpusim.study.tuning import check_space, search
 
     result, written = conduct(check_space, partial(search, budget=budget), **given)
     if as_json:

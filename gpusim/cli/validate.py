@@ -9,7 +9,7 @@ import click
 from gpusim.cli.cases import case_options, chosen_cases
 from gpusim.cli.options import jobs_option, model_option, pairs
 from gpusim.cli.output import show
-from gpusim.cli.waiting import progress_shown
+from gpusim.cli.progress_bar import progress_shown
 from gpusim.errors import GpusimError
 
 if TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """Real and imagined GPUs: the schema, the shipped boards, device files and occupancy."""
 
-from gpusim.devices.files import device, names
+from gpusim.devices.files import DeviceLike, device, names
 from gpusim.devices.schema import describe, fields
 from gpusim.devices.spec import Device, Origin
 
-__all__ = ["Device", "Origin", "describe", "device", "fields", "names"]
+__all__ = ["Device", "DeviceLike", "Origin", "describe", "device", "fields", "names"]

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, get_args
 
 import msgspec
 
-from gpusim import toml_files
+from gpusim._util import toml_files
+from gpusim._util.paths import data_folder
 from gpusim.devices.changes import Draft, Layer
 from gpusim.devices.schema import FIELDS, field_name, suggestion
 from gpusim.devices.spec import Device, Origin
 from gpusim.errors import GpusimError, inside
-from gpusim.paths import data_folder
 
 FORMAT = 1
 MAX_FILES = 64  # that one device reads, its parents included
@@ -31,6 +31,10 @@ class _Header(msgspec.Struct):
 class _File(NamedTuple):
     header: _Header
     layer: Layer
+
+
+DeviceLike = Device | str | os.PathLike[str]
+"""A device, the name of a shipped one, or a TOML file."""
 
 
 def names() -> list[str]:

@@ -1,14 +1,14 @@
 """Blocks: their dispatch to SMs, their barriers, and their end."""
 
-from gpusim.engine.state import BARRIERS_PER_BLOCK, NEVER, NONE, Machine, Record
-from gpusim.jit import inlined
-from gpusim.lower.operations import Trait
+from gpusim._util.jit import inlined
+from gpusim.codegen.operations import Trait
+from gpusim.engine.state import BARRIERS_PER_BLOCK, NEVER, NONE, Chip, Record
 
 _NO_WAIT = int(Trait.NO_WAIT)
 
 
 @inlined
-def dispatch(m: Machine) -> bool:
+def dispatch(m: Chip) -> bool:
     """Start the blocks whose turn comes in this epoch. Returns False if it needs another batch."""
     chip, spec = m.chip[0], m.spec
     while next_turn(m) < chip.now + spec.epoch:
@@ -23,7 +23,7 @@ def dispatch(m: Machine) -> bool:
 
 
 @inlined
-def next_turn(m: Machine) -> int:
+def next_turn(m: Chip) -> int:
     """When the dispatcher can place a block: never while it has none, or no room for one."""
     chip = m.chip[0]
     is_waiting = chip.resident < len(m.blocks) and chip.dispatched < m.spec.blocks
@@ -31,7 +31,7 @@ def next_turn(m: Machine) -> int:
 
 
 @inlined
-def _roomiest_sm(m: Machine) -> int:
+def _roomiest_sm(m: Chip) -> int:
     """The SM with the fewest blocks. Equals take turns."""
     chip, count = m.chip[0], len(m.sms)
     best: int = chip.next_sm
@@ -45,7 +45,7 @@ def _roomiest_sm(m: Machine) -> int:
 
 
 @inlined
-def _take_slot(m: Machine, sm: int) -> int:
+def _take_slot(m: Chip, sm: int) -> int:
     """The slot of an SM that has been free for longest."""
     best, earliest = NONE, NEVER
     for slot in range(sm * m.spec.blocks_per_sm, (sm + 1) * m.spec.blocks_per_sm):
@@ -57,7 +57,7 @@ def _take_slot(m: Machine, sm: int) -> int:
 
 
 @inlined
-def _start(m: Machine, slot: int, now: int) -> None:
+def _start(m: Chip, slot: int, now: int) -> None:
     chip, spec, block = m.chip[0], m.spec, m.blocks[slot]
     sm = slot // spec.blocks_per_sm
     now = max(now, m.sms[sm].launch_free_at)
@@ -77,7 +77,7 @@ def _start(m: Machine, slot: int, now: int) -> None:
 
 
 @inlined
-def _start_warp(m: Machine, slot: int, number: int, sm: int, now: int) -> None:
+def _start_warp(m: Chip, slot: int, number: int, sm: int, now: int) -> None:
     spec, chip = m.spec, m.chip[0]
     index = slot * spec.warps_per_block + number
     warp = m.warps[index]
@@ -96,7 +96,7 @@ def _start_warp(m: Machine, slot: int, number: int, sm: int, now: int) -> None:
 
 
 @inlined
-def wake(m: Machine, warp: Record, now: int) -> None:
+def wake(m: Chip, warp: Record, now: int) -> None:
     """Have a warp's scheduler look at it again."""
     entry, scheduler = m.queues[warp.scheduler, warp.place], m.schedulers[warp.scheduler]
     sm = m.sms[warp.sm]
@@ -107,7 +107,7 @@ def wake(m: Machine, warp: Record, now: int) -> None:
 
 
 @inlined
-def arrive(m: Machine, warp: Record, op: Record, now: int) -> None:
+def arrive(m: Chip, warp: Record, op: Record, now: int) -> None:
     """A warp reaches a barrier."""
     block, barrier = m.blocks[warp.block], m.barriers[warp.block, op.barrier]
     barrier.arrived += 1
@@ -122,7 +122,7 @@ def arrive(m: Machine, warp: Record, op: Record, now: int) -> None:
 
 
 @inlined
-def release(m: Machine, slot: int, name: int, now: int) -> None:
+def release(m: Chip, slot: int, name: int, now: int) -> None:
     """Let the warps at one barrier go, or with NONE those at any."""
     spec, block = m.spec, m.blocks[slot]
     now += spec.barrier
@@ -137,7 +137,7 @@ def release(m: Machine, slot: int, name: int, now: int) -> None:
 
 
 @inlined
-def finish(m: Machine, warp: Record) -> None:
+def finish(m: Chip, warp: Record) -> None:
     """A warp has issued its last instruction. Its block ends when all their results are in."""
     chip, block, scheduler = m.chip[0], m.blocks[warp.block], m.schedulers[warp.scheduler]
     scheduler.count -= 1
@@ -162,7 +162,7 @@ def finish(m: Machine, warp: Record) -> None:
 
 
 @inlined
-def set_loop_weight(m: Machine, warp: Record, weight: float) -> None:
+def set_loop_weight(m: Chip, warp: Record, weight: float) -> None:
     """While a warp runs trips that stand for many, its own time passes that much faster."""
     if weight == warp.loop_weight:
         return

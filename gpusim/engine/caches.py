@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from gpusim._util.arrays import Array
+from gpusim._util.jit import inlined
 from gpusim.devices.spec import Device
 from gpusim.engine.prefetching import prefetch
 from gpusim.engine.state import L1_LINE, L2, LINE_STATE, NONE, OUTCOME, Cache, Record
-from gpusim.jit import inlined
 from gpusim.lower.footprints import GRANULES_PER_LINE, bit_count
-from gpusim.trace.values import Array
 
 READ, WRITE, ATOMIC = range(3)
 

@@ -1,19 +1,19 @@
 """The event loop."""
 
+from gpusim._util.jit import compiled, inlined
 from gpusim.engine import indexing  # noqa: F401  (it registers itself with numba)
 from gpusim.engine.blocks import dispatch, next_turn, release
 from gpusim.engine.mbarriers import break_deadlock
 from gpusim.engine.memory import age_averages
 from gpusim.engine.prefetching import prefetch_turn
-from gpusim.engine.state import NEVER, NONE, Machine
+from gpusim.engine.state import NEVER, NONE, Chip
 from gpusim.engine.warps import choose, issue, prepare
-from gpusim.jit import compiled, inlined
 
 FINISHED, PAUSED, NEEDS_BATCH, NEEDS_CHUNK = range(4)
 
 
 @compiled
-def advance(m: Machine, events: int) -> int:
+def advance(m: Chip, events: int) -> int:
     """Run until the launch or the log ends, a trace is missing, or so many events have passed."""
     chip = m.chip[0]
     while events > 0:
@@ -35,7 +35,7 @@ def advance(m: Machine, events: int) -> int:
 
 
 @inlined
-def _run_sm(m: Machine, sm: int, horizon: int) -> int:
+def _run_sm(m: Chip, sm: int, horizon: int) -> int:
     """Run an SM's schedulers in order of time, up to the horizon. Returns how many events.
 
     At a tie they take turns to go first, so that none is starved of the load/store unit.
@@ -59,7 +59,7 @@ def _run_sm(m: Machine, sm: int, horizon: int) -> int:
 
 
 @inlined
-def _turn(m: Machine, index: int) -> None:
+def _turn(m: Chip, index: int) -> None:
     """One scheduler's turn. Another may have filled the load/store queue since it chose."""
     scheduler = m.schedulers[index]
     entry, now = m.queues[index, scheduler.pick], scheduler.next_at
@@ -79,7 +79,7 @@ def _turn(m: Machine, index: int) -> None:
 
 
 @inlined
-def _pass_time(m: Machine, now: int) -> None:
+def _pass_time(m: Chip, now: int) -> None:
     """Sampled blocks and trips stand for many, so time passes at the weight of what issues."""
     chip = m.chip[0]
     if chip.turns:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpusim.engine.spilling import Storage
+from gpusim._util.arrays import Array
 from gpusim.engine.state import CHUNK, LAST, NONE
+from gpusim.engine.storage import Storage
 from gpusim.lower.records import Chunk, Stream
-from gpusim.trace.values import Array
 
 _GROWTH = 2
 

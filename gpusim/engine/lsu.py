@@ -1,11 +1,11 @@
 """An SM's load/store unit: shared memory's banks, and L1."""
 
+from gpusim._util.jit import inlined
+from gpusim.codegen.operations import Trait, Unit
 from gpusim.engine.caches import ATOMIC, READ, WRITE, claim_in_l1, prefetch_line
 from gpusim.engine.memory import expect, request, serialise
-from gpusim.engine.state import TICKS, Machine, Record
-from gpusim.jit import inlined
+from gpusim.engine.state import TICKS, Chip, Record
 from gpusim.lower.footprints import bit_count
-from gpusim.lower.operations import Trait, Unit
 from gpusim.lower.records import Stream
 
 # numba sees an enumeration's members as objects, and plain integers as constants.
@@ -41,7 +41,7 @@ def base_line(stream: Stream, chunk: Record, access: Record, row: int, line_bits
 
 
 @inlined
-def access_memory(m: Machine, warp: Record, op: Record, now: int) -> int:
+def access_memory(m: Chip, warp: Record, op: Record, now: int) -> int:
     """Carry out a memory operation. Returns when its result is ready."""
     timing, sm = m.timing[op.unit], m.sms[warp.sm]
     if op.access < 0:
@@ -67,7 +67,7 @@ def access_memory(m: Machine, warp: Record, op: Record, now: int) -> int:
 
 
 @inlined
-def _occupy(m: Machine, warp: Record, sm: Record, busy: int, now: int) -> int:
+def _occupy(m: Chip, warp: Record, sm: Record, busy: int, now: int) -> int:
     """Queue for the unit. Returns when the instruction gets it."""
     start: int = max(sm.lsu_free_at, now)
     sm.lsu_free_at = start + busy
@@ -77,7 +77,7 @@ def _occupy(m: Machine, warp: Record, sm: Record, busy: int, now: int) -> int:
 
 @inlined
 def _through_l1(
-    m: Machine, warp: Record, op: Record, sm: Record, access: Record, footprint: Record, now: int
+    m: Chip, warp: Record, op: Record, sm: Record, access: Record, footprint: Record, now: int
 ) -> int:
     spec, chunk, kind = m.spec, m.chunks[warp.chunk], kind_of(op.unit)
     first = chunk.lines + access.lines + footprint.first_line
@@ -113,7 +113,7 @@ def _through_l1(
 
 
 @inlined
-def _tag_ticks(m: Machine, footprint: Record, first: int) -> int:
+def _tag_ticks(m: Chip, footprint: Record, first: int) -> int:
     """How long a request's lookups take. Two lines side by side never share a bank of tags."""
     count, lines = footprint.line_count, m.stream.lines
     if count == 2 and lines[first + 1].line == lines[first].line + 1:
@@ -122,7 +122,7 @@ def _tag_ticks(m: Machine, footprint: Record, first: int) -> int:
 
 
 @inlined
-def _merges(m: Machine, warp: Record, footprint: Record, base: int, first: int, now: int) -> bool:
+def _merges(m: Chip, warp: Record, footprint: Record, base: int, first: int, now: int) -> bool:
     """Whether a store finds the sectors of the warp's previous one still waiting in L1."""
     line = base + m.stream.lines[first].line
     is_same = line == warp.store_line and footprint.sectors == warp.store_sectors
@@ -133,7 +133,7 @@ def _merges(m: Machine, warp: Record, footprint: Record, base: int, first: int, 
 
 
 @inlined
-def _allocate(m: Machine, warp: Record, sm: Record, line: int) -> Record:
+def _allocate(m: Chip, warp: Record, sm: Record, line: int) -> Record:
     """A line's state in L1. Taking the place of one that is still on its way stalls the unit."""
     state = claim_in_l1(m.l1, warp.sm, line) if m.l1.sets else m.l1.lines[0]
     if state.line != line or m.l1.sets == 0:
@@ -144,7 +144,7 @@ def _allocate(m: Machine, warp: Record, sm: Record, line: int) -> Record:
 
 @inlined
 def _absorb(
-    m: Machine,
+    m: Chip,
     warp: Record,
     op: Record,
     sm: Record,

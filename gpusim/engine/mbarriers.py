@@ -1,10 +1,10 @@
 """mbarriers. A signal counts when it is issued, and carries the time at which it takes effect."""
 
+from gpusim._util.jit import inlined
+from gpusim.codegen.operations import Signal
 from gpusim.engine.blocks import wake
 from gpusim.engine.lsu import footprint_of
-from gpusim.engine.state import BARRIERS_PER_BLOCK, NEVER, NONE, Machine, Record
-from gpusim.jit import inlined
-from gpusim.lower.operations import Signal
+from gpusim.engine.state import BARRIERS_PER_BLOCK, NEVER, NONE, Chip, Record
 
 _INIT, _DROP, _EXPECT = int(Signal.INIT), int(Signal.ARRIVE_AND_DROP), int(Signal.EXPECT)
 _COMPLETE, _AFTER_COPIES = int(Signal.COMPLETE), int(Signal.ARRIVE_AFTER_COPIES)
@@ -12,7 +12,7 @@ _WAIT, _WAIT_FOR_OWN = int(Signal.WAIT), int(Signal.WAIT_FOR_OWN)
 
 
 @inlined
-def signal(m: Machine, warp: Record, op: Record, now: int) -> None:
+def signal(m: Chip, warp: Record, op: Record, now: int) -> None:
     """Carry out an instruction on an mbarrier. ``op.barrier`` says which."""
     chunk = m.chunks[warp.chunk]
     access = m.stream.accesses[chunk.accesses + warp.first_access + op.access]
@@ -47,7 +47,7 @@ def _count(warp: Record, state: Record, kind: int, amount: int, now: int) -> Non
 
 
 @inlined
-def _wait(m: Machine, warp: Record, name: int, phase: int) -> None:
+def _wait(m: Chip, warp: Record, name: int, phase: int) -> None:
     state, entry = m.mbarriers[warp.block, name], m.queues[warp.scheduler, warp.place]
     if state.phase != phase:
         entry.ready_at = warp.free_at = max(warp.free_at, state.completed_at)
@@ -57,7 +57,7 @@ def _wait(m: Machine, warp: Record, name: int, phase: int) -> None:
 
 
 @inlined
-def _next_phase(m: Machine, slot: int, name: int, now: int) -> None:
+def _next_phase(m: Chip, slot: int, name: int, now: int) -> None:
     state, warps = m.mbarriers[slot, name], m.spec.warps_per_block
     state.phase, state.pending, state.bytes = state.phase ^ 1, state.expected, 0
     state.completed_at = max(state.signalled_at, now) + m.spec.barrier
@@ -69,7 +69,7 @@ def _next_phase(m: Machine, slot: int, name: int, now: int) -> None:
 
 
 @inlined
-def break_deadlock(m: Machine, slot: int, now: int) -> bool:
+def break_deadlock(m: Chip, slot: int, now: int) -> bool:
     """With all of a block's warps waiting, end the phase of one mbarrier, if any is waited for.
 
     Skipped trips, and signals that were meant for other blocks, can leave the phases out of step.

@@ -6,6 +6,7 @@ So no server idles while it has work, and an idle machine answers in exactly its
 
 import math
 
+from gpusim._util.jit import inlined
 from gpusim.engine.caches import (
     READ,
     WRITE,
@@ -17,8 +18,7 @@ from gpusim.engine.caches import (
     spread,
     touch,
 )
-from gpusim.engine.state import NONE, TICKS, Machine, Record
-from gpusim.jit import inlined
+from gpusim.engine.state import NONE, TICKS, Chip, Record
 from gpusim.lower.footprints import bit_count
 
 _MISS_RUN_SECTORS, _MOST_AWAITED_SECTORS = 8, 64
@@ -30,7 +30,7 @@ _LEAST_IDLE = 0.2
 
 
 @inlined
-def expect(m: Machine, warp: Record, site: int, sectors: int) -> bool:
+def expect(m: Chip, warp: Record, site: int, sectors: int) -> bool:
     """With rates in place of tags: earn credit for a request, and say whether it is due a miss."""
     if len(m.rates) == 0:
         return False
@@ -45,7 +45,7 @@ def expect(m: Machine, warp: Record, site: int, sectors: int) -> bool:
 
 @inlined
 def request(
-    m: Machine,
+    m: Chip,
     warp: Record,
     site: int,
     line: int,
@@ -92,16 +92,14 @@ def request(
 
 
 @inlined
-def _is_first_on_page(m: Machine, warp: Record, line: int) -> bool:
+def _is_first_on_page(m: Chip, warp: Record, line: int) -> bool:
     """A block's warps open a page once in each step, however far apart they have drifted."""
     step = m.blocks[warp.block].sequence * _STEP_STRIDE + warp.first_access
     return opens_page(m.block_pages, (line >> m.spec.page_bits) + (step << 36))
 
 
 @inlined
-def _draw(
-    m: Machine, warp: Record, site: int, line: int, count: int, kind: int, is_due: bool
-) -> None:
+def _draw(m: Chip, warp: Record, site: int, line: int, count: int, kind: int, is_due: bool) -> None:
     """Make up an outcome, such that on the whole each instruction keeps to its rates.
 
     What the timed SMs find in their own share of L2 is a hit, whatever the rates say.
@@ -130,7 +128,7 @@ def _draw(
 
 
 @inlined
-def _cross(m: Machine, sm: Record, count: int, kind: int, now: int, weight: float) -> int:
+def _cross(m: Chip, sm: Record, count: int, kind: int, now: int, weight: float) -> int:
     """Pass through the SM's port. The latency covers the first sector."""
     start: int
     if kind == READ:
@@ -147,7 +145,7 @@ def _cross(m: Machine, sm: Record, count: int, kind: int, now: int, weight: floa
 
 
 @inlined
-def _reserve(m: Machine, server: int, busy: float) -> int:
+def _reserve(m: Chip, server: int, busy: float) -> int:
     """SMs come in turn within an epoch, so a shared server counts from the epoch's start."""
     start: int = max(m.servers[server], m.chip[0].now)
     m.servers[server] = start + int(busy + 0.5)
@@ -155,7 +153,7 @@ def _reserve(m: Machine, server: int, busy: float) -> int:
 
 
 @inlined
-def _crowded(m: Machine, first: int, count: int, server: int, busy: float) -> int:
+def _crowded(m: Chip, first: int, count: int, server: int, busy: float) -> int:
     """When one of ``count`` servers would start, had it also served the SMs not simulated.
 
     Some queues grow while others run dry. The load of n times as many SMs strays from even by the
@@ -173,7 +171,7 @@ def _crowded(m: Machine, first: int, count: int, server: int, busy: float) -> in
 
 
 @inlined
-def _look_up(m: Machine, line: int, count: int, kind: int, now: int, weight: float) -> int:
+def _look_up(m: Chip, line: int, count: int, kind: int, now: int, weight: float) -> int:
     """Use a slice of L2: its data banks, and for a read its port too."""
     spec, chip = m.spec, m.chip[0]
     busy = max(count * spec.slice_write, spec.write_request * (kind == WRITE))
@@ -190,7 +188,7 @@ def _look_up(m: Machine, line: int, count: int, kind: int, now: int, weight: flo
 
 
 @inlined
-def _reply(m: Machine, line: int, count: int, weight: float) -> int:
+def _reply(m: Chip, line: int, count: int, weight: float) -> int:
     """Use a slice's port, and one in each partition for a far line.
 
     The slices together also serve the SMs that are not simulated.
@@ -210,7 +208,7 @@ def _reply(m: Machine, line: int, count: int, weight: float) -> int:
 
 
 @inlined
-def _transfer(m: Machine, line: int, now: int, weight: float) -> int:
+def _transfer(m: Chip, line: int, now: int, weight: float) -> int:
     """Use a DRAM channel for the outcome's reads and write-backs."""
     spec, chip, outcome, tally = m.spec, m.chip[0], m.l2.outcome[0], m.tally[0]
     reads, writes = outcome.fetched + outcome.refilled, outcome.written_back
@@ -233,7 +231,7 @@ def _transfer(m: Machine, line: int, now: int, weight: float) -> int:
 
 
 @inlined
-def _fill(m: Machine, reads: float, weight: float) -> int:
+def _fill(m: Chip, reads: float, weight: float) -> int:
     """Use the paths from the channels into L2, which writes do not share."""
     chip, busy = m.chip[0], reads * m.spec.dram_read_path
     start: int = max(chip.fill_free_at, chip.now)
@@ -243,7 +241,7 @@ def _fill(m: Machine, reads: float, weight: float) -> int:
 
 
 @inlined
-def _dram_latency(m: Machine, line: int) -> int:
+def _dram_latency(m: Chip, line: int) -> int:
     """The idle latency, a wait behind other reads, and perhaps the rest of a burst of writes.
 
     The waits are drawn by address, and neighbouring lines share them.
@@ -262,13 +260,13 @@ def _chance(seed: int) -> float:
 
 
 @inlined
-def _pace(m: Machine, weight: float) -> float:
+def _pace(m: Chip, weight: float) -> float:
     """What is left of a request's service while heavier work makes the clock run faster."""
     return float(min(weight / m.chip[0].mean_weight, 1.0))
 
 
 @inlined
-def serialise(m: Machine, warp: Record, line: int, updates: int, sectors: int, now: int) -> int:
+def serialise(m: Chip, warp: Record, line: int, updates: int, sectors: int, now: int) -> int:
     """When L2 finishes an atomic on a line. It applies updates to one address in turn."""
     line >>= m.spec.interleave_bits
     spec, hot = m.spec, m.hot_lines[scatter(line, len(m.hot_lines))]
@@ -288,7 +286,7 @@ def serialise(m: Machine, warp: Record, line: int, updates: int, sectors: int, n
 
 
 @inlined
-def age_averages(m: Machine, elapsed: int) -> None:
+def age_averages(m: Chip, elapsed: int) -> None:
     """Between epochs: update DRAM's utilisation, and the cost of turning its bus around."""
     chip = m.chip[0]
     kept = _MEMORY_TICKS / (_MEMORY_TICKS + elapsed)

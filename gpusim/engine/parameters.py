@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusim._util.arrays import Array
+from gpusim.codegen.operations import ARITHMETIC, Unit
+from gpusim.codegen.pipes import multiplies_on_fp32
+from gpusim.codegen.tensor import PASSES_PER_CYCLE
 from gpusim.devices.spec import Device
 from gpusim.engine.state import TICKS, Record, record
-from gpusim.lower.operations import ARITHMETIC, Unit
-from gpusim.lower.pipes import multiplies_on_fp32
-from gpusim.lower.tensor import PASSES_PER_CYCLE
-from gpusim.trace.values import Array
 
 UNIT_TIMING = record("pipe interval latency")
 PIPES = int(Unit.BARRIER) + 1

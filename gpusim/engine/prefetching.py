@@ -10,8 +10,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gpusim.engine.state import Machine, Record
-from gpusim.jit import inlined
+from gpusim._util.jit import inlined
+from gpusim.engine.state import Chip, Record
 
 _HOST_LINE_BYTES = 64
 _READ, _KEEP, _DATA = 0, 3, 1
@@ -36,7 +36,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 @inlined
-def prefetch_turn(m: Machine, entry: Record) -> None:
+def prefetch_turn(m: Chip, entry: Record) -> None:
     """A warp that was picked, where its result goes, and the operands of what it does next."""
     prefetch(m.warps, entry.warp)
     slots, following = m.scoreboard[entry.warp], m.ops[min(entry.op + 1, len(m.ops) - 1)]

@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusim._util.arrays import Array
+from gpusim._util.progress import report
+from gpusim.codegen.compiler import Code
+from gpusim.codegen.operations import Unit
 from gpusim.devices.spec import Device
 from gpusim.engine import state
 from gpusim.engine.caches import make_l1, make_l2
 from gpusim.engine.core import FINISHED, NEEDS_BATCH, NEEDS_CHUNK, advance
 from gpusim.engine.feed import Feed
 from gpusim.engine.parameters import PIPES, Scale, parameters, unit_timing
-from gpusim.engine.state import L2, NEVER, NONE, TICKS, Machine, Record
-from gpusim.lower.code import Code
-from gpusim.lower.operations import Unit
+from gpusim.engine.state import L2, NEVER, NONE, TICKS, Chip, Record
 from gpusim.lower.records import Chunk
-from gpusim.progress import report
-from gpusim.trace.values import Array
 
 _EVENTS_BETWEEN_PAUSES = 1 << 21
 _HOT_LINES, _BLOCK_PAGES = 1 << 12, 1 << 16
@@ -78,12 +78,12 @@ def simulate(
 
 def _machine(
     code: Code, device: Device, scale: Scale, feed: Feed, l2: L2 | None, sample: Sample | None
-) -> Machine:
+) -> Chip:
     assert feed.stream
     slots, schedulers = scale.sms * scale.blocks_per_sm, scale.sms * device.sm.schedulers
     warps, servers = slots * scale.warps_per_block, device.dram.channels + 2 * device.l2.slices
     has_mbarriers = bool(np.any(code.ops["access"][code.ops["unit"] == Unit.BARRIER] >= 0))
-    m = Machine(
+    m = Chip(
         spec=parameters(device, scale),
         timing=unit_timing(device),
         ops=code.ops,
@@ -125,7 +125,7 @@ def _with_share_of_l2(device: Device, sms: int) -> Device:
     return device.replace({"l2.size_bytes": device.l2.size_bytes * sms // device.sm.count})
 
 
-def _measurement(m: Machine, scale: Scale) -> Measurement:
+def _measurement(m: Chip, scale: Scale) -> Measurement:
     chip = m.chip[0]
     ports = (
         m.sms[name].max() for name in ("lsu_free_at", "read_port_free_at", "write_port_free_at")

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpusim._util.arrays import Array
 from gpusim.lower.records import Stream
-from gpusim.trace.values import Array
 
 TICKS = 1024
 """In one SM cycle."""
@@ -126,7 +126,7 @@ class L2(NamedTuple):
     outcome: Array
 
 
-class Machine(NamedTuple):
+class Chip(NamedTuple):
     """All state. ``spec`` is a record of engine.parameters."""
 
     spec: Record

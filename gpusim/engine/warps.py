@@ -1,13 +1,13 @@
 """Warps: how each finds its next operation, waits on the scoreboard, and issues."""
 
+from gpusim._util.jit import inlined
+from gpusim.codegen.assembly import DISCARDED
+from gpusim.codegen.operations import Trait, Unit
 from gpusim.engine.blocks import arrive, finish, set_loop_weight
 from gpusim.engine.lsu import access_memory
 from gpusim.engine.mbarriers import signal
 from gpusim.engine.parameters import LSU, NO_PIPE, PIPES
-from gpusim.engine.state import LAST, NEVER, NONE, TICKS, Machine, Record
-from gpusim.jit import inlined
-from gpusim.lower.operations import Trait, Unit
-from gpusim.lower.records import DISCARDED
+from gpusim.engine.state import LAST, NEVER, NONE, TICKS, Chip, Record
 
 _JOIN, _BRANCH, _BARRIER = int(Unit.JOIN), int(Unit.BRANCH), int(Unit.BARRIER)
 _FENCE, _CONSTANT = int(Unit.FENCE), int(Unit.CONSTANT)
@@ -15,14 +15,14 @@ _TAKEN = int(Trait.TAKEN)
 
 
 @inlined
-def lsu_gate(m: Machine, warp: Record) -> int:
+def lsu_gate(m: Chip, warp: Record) -> int:
     """The gate that all of an SM's schedulers share. Gate 0 is always open."""
     first: int = warp.sm * m.spec.schedulers
     return first * PIPES + 1
 
 
 @inlined
-def prepare(m: Machine, index: int) -> bool:
+def prepare(m: Chip, index: int) -> bool:
     """Work out when a warp's next operation can issue. False if its trace has not come yet."""
     warp = m.warps[index]
     while True:
@@ -52,7 +52,7 @@ def prepare(m: Machine, index: int) -> bool:
 
 
 @inlined
-def _next_step(m: Machine, warp: Record) -> bool:
+def _next_step(m: Chip, warp: Record) -> bool:
     """Move to the next step in which the warp has an active lane."""
     while True:
         chunk = m.chunks[warp.chunk]
@@ -74,7 +74,7 @@ def _next_step(m: Machine, warp: Record) -> bool:
 
 
 @inlined
-def issue(m: Machine, index: int, scheduler: Record, now: int) -> None:
+def issue(m: Chip, index: int, scheduler: Record, now: int) -> None:
     """Issue a warp's prepared operation."""
     spec, warp = m.spec, m.warps[index]
     op, stats, entry = m.ops[warp.op], m.stats[warp.op], m.queues[warp.scheduler, warp.place]
@@ -117,7 +117,7 @@ def issue(m: Machine, index: int, scheduler: Record, now: int) -> None:
 
 
 @inlined
-def _log(m: Machine, entry: Record, free_at: int, opened_at: int, now: int, result_at: int) -> None:
+def _log(m: Chip, entry: Record, free_at: int, opened_at: int, now: int, result_at: int) -> None:
     note, warp = m.log[m.chip[0].logged], m.warps[entry.warp]
     note.slot, note.block, note.op = entry.warp, m.blocks[warp.block].sequence, warp.op
     note.free_at, note.ready_at, note.opened_at = free_at, entry.ready_at, opened_at
@@ -126,7 +126,7 @@ def _log(m: Machine, entry: Record, free_at: int, opened_at: int, now: int, resu
 
 
 @inlined
-def choose(m: Machine, index: int) -> None:
+def choose(m: Chip, index: int) -> None:
     """A scheduler keeps to one warp while that can go, and then tries the others in turn."""
     scheduler, queue = m.schedulers[index], m.queues[index]
     count = scheduler.count

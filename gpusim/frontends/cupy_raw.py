@@ -8,9 +8,9 @@ from typing import Any
 import cupy
 
 from gpusim.errors import GpusimError
-from gpusim.frontends.calls import nearest_architecture
 from gpusim.frontends.entries import parse_kernel
 from gpusim.frontends.nvrtc import compile_source
+from gpusim.frontends.python_kernel import nearest_architecture
 from gpusim.frontends.signatures import parameter_names, signatures_in_source
 from gpusim.ptx.kernel import Kernel
 

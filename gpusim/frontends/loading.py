@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, overload
 
+from gpusim._util.extras import require
 from gpusim.errors import GpusimError
-from gpusim.extras import require
-from gpusim.frontends.calls import PythonKernel
 from gpusim.frontends.entries import parse_kernel
 from gpusim.frontends.preprocessing import Folders, header_folders, macros
+from gpusim.frontends.python_kernel import PythonKernel
 from gpusim.frontends.signatures import parameter_names
 from gpusim.ptx.kernel import Kernel
 from gpusim.ptx.parser import GET_PTX, check_size

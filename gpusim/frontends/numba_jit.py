@@ -17,9 +17,10 @@ from numba.cuda import dispatcher, types
 from numba.cuda.cudadrv import nvrtc
 from numba.cuda.np.numpy_support import from_dtype
 
-from gpusim import progress
+from gpusim._util import progress
 from gpusim.errors import GpusimError
-from gpusim.frontends.calls import (
+from gpusim.frontends.nvrtc import compile_source
+from gpusim.frontends.python_kernel import (
     ArrayArgument,
     Call,
     PythonKernel,
@@ -27,7 +28,6 @@ from gpusim.frontends.calls import (
     python_kernel,
     replaced,
 )
-from gpusim.frontends.nvrtc import compile_source
 from gpusim.ptx.kernel import Kernel
 
 _OPTIONS = ("debug", "opt", "fastmath", "launch_bounds")

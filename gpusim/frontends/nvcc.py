@@ -11,9 +11,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from gpusim import progress
+from gpusim._util import cache, progress
 from gpusim.errors import GpusimError
-from gpusim.frontends import cache
 from gpusim.frontends.preprocessing import wrapper
 from gpusim.frontends.signatures import find_signatures
 from gpusim.frontends.toolkit import Toolkit, compiler_messages, find_toolkit, scratch_folder

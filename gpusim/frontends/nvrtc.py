@@ -6,9 +6,9 @@ from typing import Any
 
 from cuda.bindings import nvrtc
 
-from gpusim import progress
+from gpusim._util import progress
 from gpusim.errors import GpusimError
-from gpusim.frontends.calls import blamed_on
+from gpusim.frontends.python_kernel import blamed_on
 from gpusim.frontends.toolkit import compiler_messages, find_toolkit
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from gpusim import progress
+from gpusim._util import progress
 from gpusim.errors import GpusimError
 from gpusim.frontends.entries import parse_kernel
 from gpusim.frontends.preprocessing import wrapper

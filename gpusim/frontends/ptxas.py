@@ -6,9 +6,8 @@ from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from gpusim import progress
+from gpusim._util import cache, progress
 from gpusim.errors import GpusimError
-from gpusim.frontends import cache
 from gpusim.frontends.toolkit import Toolkit, find_toolkit, scratch_folder
 from gpusim.ptx.kernel import Kernel
 

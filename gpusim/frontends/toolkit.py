@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
+from gpusim._util import cache as disk
 from gpusim.errors import GpusimError
-from gpusim.frontends import cache as disk
 
 TIME_LIMIT_S = 600
 """How long one run of a compiler may take."""

@@ -13,9 +13,9 @@ import numpy as np
 from triton.backends.compiler import GPUTarget
 from triton.runtime import Autotuner, Heuristics, JITFunction, driver
 
-from gpusim import progress
+from gpusim._util import progress
 from gpusim.errors import GpusimError
-from gpusim.frontends.calls import (
+from gpusim.frontends.python_kernel import (
     ArrayArgument,
     Call,
     Configuration,

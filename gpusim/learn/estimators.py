@@ -14,8 +14,8 @@ from sklearn.svm import SVR
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gpusim._util.arrays import Array
 from gpusim.learn.layer import Layer, Unit, hidden
-from gpusim.trace.values import Array
 
 
 class _Fit(NamedTuple):

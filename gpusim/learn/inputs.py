@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gpusim._util.arrays import Array
 from gpusim.characterize.features import FEATURES
 from gpusim.characterize.profile import RESOURCES
 from gpusim.characterize.table import Sample, matrix
-from gpusim.trace.values import Array
 
 _PEAKS = tuple(f"peak_{name}_us" for name in RESOURCES)
 _PLAIN = tuple(name for name in FEATURES if name not in _PEAKS)

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-from gpusim.trace.values import Array
+from gpusim._util.arrays import Array
 
 Unit = Literal["tanh", "sigmoid", "gaussian"]
 

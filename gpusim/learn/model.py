@@ -9,15 +9,15 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
+from gpusim._util.arrays import Array
+from gpusim.cases.table import read_text
 from gpusim.characterize.profile import characterize
 from gpusim.characterize.table import SIDES, Sample, sample_of
+from gpusim.devices import DeviceLike
 from gpusim.errors import GpusimError
-from gpusim.execution import KernelLike
+from gpusim.frontends.binding import KernelLike
 from gpusim.learn.inputs import INPUTS, baseline_us, inputs, sides
 from gpusim.learn.layer import Layer
-from gpusim.prediction import DeviceLike
-from gpusim.trace.values import Array
-from gpusim.validate.table import read_text
 
 FORMAT: Literal[1] = 1
 """The version of the file, and of an estimate's JSON form."""

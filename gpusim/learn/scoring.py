@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from gpusim import progress
+from gpusim._util import progress
 from gpusim.characterize.table import SIDES, Sample
 from gpusim.errors import GpusimError
 from gpusim.learn.folds import SPLITS, folds

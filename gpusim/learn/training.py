@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpusim import progress
+from gpusim._util import progress
+from gpusim._util.arrays import Array
+from gpusim._util.extras import require
 from gpusim.characterize.table import SIDES, Sample
 from gpusim.errors import GpusimError
-from gpusim.extras import require
 from gpusim.learn.folds import folds
 from gpusim.learn.inputs import INPUTS, inputs, log_ratios, sides
 from gpusim.learn.model import FORMAT, Expert, Model
-from gpusim.trace.values import Array
 
 if TYPE_CHECKING:
     from gpusim.learn.estimators import LayerRegressor

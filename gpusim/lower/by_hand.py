@@ -7,15 +7,16 @@ from numbers import Integral
 
 import numpy as np
 
+from gpusim._util.arrays import Array
+from gpusim.codegen.assembly import Assembler
+from gpusim.codegen.compiler import Code, Head, assemble
+from gpusim.codegen.operations import LOCAL, SHARED, Op, Site, Unit
 from gpusim.errors import GpusimError
-from gpusim.lower.assembly import Assembler
-from gpusim.lower.code import Code, Head, assemble
-from gpusim.lower.operations import LOCAL, SHARED, Op, Site, Unit
 from gpusim.ptx.flow import BasicBlock
 from gpusim.ptx.syntax import Instruction
 from gpusim.trace.masks import Mask
 from gpusim.trace.records import Access, Step, Trace
-from gpusim.trace.values import Array, Part, Sum
+from gpusim.trace.values import Part, Sum
 
 __all__ = ["LOCAL_BYTES", "Operation", "Unit", "build"]
 

@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpusim._util.arrays import Array
+from gpusim.codegen.assembly import Routine
+from gpusim.codegen.compiler import Code, Head
+from gpusim.codegen.operations import LOCAL, Site, Trait, Unit
 from gpusim.devices.spec import Device
-from gpusim.lower.assembly import Routine
-from gpusim.lower.code import Code, Head
 from gpusim.lower.layouts import Layout, Pattern, layout, local_offset, period_bytes
-from gpusim.lower.operations import LOCAL, Site, Trait, Unit
 from gpusim.lower.records import ACCESS, FOOTPRINT, LINE, STEP, Chunk, Stream
 from gpusim.ptx.syntax import Instruction
 from gpusim.trace.masks import Mask
 from gpusim.trace.records import Access, Step, Trace
-from gpusim.trace.values import ZERO, Array
+from gpusim.trace.values import ZERO
 
 _WORK_PER_FOOTPRINT = 1000
 

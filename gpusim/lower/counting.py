@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusim._util.arrays import Array
+from gpusim.codegen.operations import Unit
 from gpusim.lower.chunks import Lowering
-from gpusim.lower.operations import Unit
 from gpusim.ptx.flow import BasicBlock
 from gpusim.ptx.modifiers import type_of
 from gpusim.ptx.syntax import Instruction
-from gpusim.trace.values import Array
 
 FLOPS = {"add": 1, "sub": 1, "mul": 1, "fma": 2, "mad": 2}
 

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusim.jit import compiled, inlined
+from gpusim._util.arrays import Array
+from gpusim._util.jit import compiled, inlined
 from gpusim.lower.records import FOOTPRINT, LINE
-from gpusim.trace.values import Array
 
 GRANULES_PER_LINE = 32
 

@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusim._util.arrays import Array
+from gpusim.codegen.operations import LOCAL, SHARED, Trait, Unit
 from gpusim.devices.spec import Device
+from gpusim.launch.buffers import WINDOWS
 from gpusim.lower.footprints import Shape, footprints
-from gpusim.lower.operations import LOCAL, SHARED, Trait, Unit
-from gpusim.trace.buffers import WINDOWS
 from gpusim.trace.masks import Mask
 from gpusim.trace.records import Extent
-from gpusim.trace.values import Array, Part, Sum, evaluate
+from gpusim.trace.values import Part, Sum, evaluate
 
 _WORD_BYTES = 4
 _ONE_ROW = np.zeros(1, np.int64)

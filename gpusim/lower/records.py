@@ -4,28 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusim.trace.values import Array
-
-ALWAYS_READY, DISCARDED = 0, 1
-"""The first two scoreboard slots: one that is never written, and one that is never read."""
-
-OP = np.dtype(
-    [
-        ("unit", "u1"),
-        ("traits", "u1"),
-        ("reads", "u1"),  # registers that it fetches
-        ("barrier", "u1"),
-        ("passes", "u2"),  # through its pipe
-        ("lag_cycles", "u2"),  # added to its unit's latency
-        ("result", "i4"),  # scoreboard slots
-        ("first", "i4"),
-        ("second", "i4"),
-        ("third", "i4"),
-        ("access", "i4"),  # among those of its step, or -1
-        ("threads", "i4"),  # that a barrier waits for; 0 for all
-    ],
-    align=True,
-)
+from gpusim._util.arrays import Array
 
 STEP = np.dtype(
     [

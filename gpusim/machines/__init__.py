@@ -1,8 +1,8 @@
 """Nakano's memory machines, algorithms for them, and the closed forms of those."""
 
-from gpusim.machines.forms import ClosedForm, algorithms, closed_form, symbol_values
+from gpusim.machines.closed_forms import ClosedForm, algorithms, closed_form, symbol_values
 from gpusim.machines.kernels import launch
-from gpusim.machines.machine import DMM, HMM, UMM, Machine, Words
+from gpusim.machines.machine import DMM, HMM, UMM, MemoryMachine, Words
 from gpusim.machines.patterns import Pattern, as_device, as_operations, replay
 from gpusim.machines.permutations import (
     bit_reversal,
@@ -40,7 +40,7 @@ __all__ = [
     "HMM",
     "UMM",
     "ClosedForm",
-    "Machine",
+    "MemoryMachine",
     "Pattern",
     "Trial",
     "Words",

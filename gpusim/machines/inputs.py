@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpusim._util.arrays import Array
 from gpusim.errors import GpusimError
-from gpusim.machines.machine import HMM, Machine
-from gpusim.trace.values import Array
+from gpusim.machines.machine import HMM, MemoryMachine
 
 
 def require(holds: object, need: str) -> None:
@@ -38,7 +38,7 @@ def permutation(places: ArrayLike, size: int) -> Array:
     return array.astype(np.int64)
 
 
-def hierarchical(machine: Machine) -> HMM:
+def hierarchical(machine: MemoryMachine) -> HMM:
     """A machine that has both kinds of memory."""
     require(isinstance(machine, HMM), "an HMM")
     assert isinstance(machine, HMM)

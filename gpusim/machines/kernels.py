@@ -5,26 +5,27 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gpusim._util.arrays import Array
 from gpusim.errors import GpusimError
-from gpusim.execution import trace_launch
-from gpusim.machines.machine import Machine, Space
+from gpusim.launch.arguments import Args
+from gpusim.launch.buffers import MAX_BUFFER_BYTES, REGION_BITS
+from gpusim.launch.launch import Shape, make_launch
+from gpusim.machines.machine import MemoryMachine, Space
 from gpusim.machines.patterns import WORD_BYTES
 from gpusim.machines.stages import IDLE
 from gpusim.machines.timing import Request
 from gpusim.ptx.flow import is_barrier
 from gpusim.ptx.kernel import Kernel
 from gpusim.ptx.modifiers import width_bytes
-from gpusim.trace.arguments import Args
-from gpusim.trace.buffers import MAX_BUFFER_BYTES, REGION_BITS
-from gpusim.trace.launch import Shape, make_launch
+from gpusim.trace.execution import trace_launch
 from gpusim.trace.records import Access, Step
-from gpusim.trace.values import Array, evaluate
+from gpusim.trace.values import evaluate
 
 _SPACES: dict[str, Space] = {"global": "global", "shared": "shared"}
 
 
 def launch(
-    machine: Machine,
+    machine: MemoryMachine,
     kernel: Kernel,
     *,
     grid: Shape,
@@ -57,7 +58,7 @@ def launch(
 class _Blocks:
     """Each block's requests, split at its barriers."""
 
-    def __init__(self, machine: Machine, blocks: int, warps: int) -> None:
+    def __init__(self, machine: MemoryMachine, blocks: int, warps: int) -> None:
         self._machine, self._shape = machine, (blocks, warps)
         slots = machine.dmms * (machine.warps_per_dmm // warps)
         place, dmm = np.divmod(np.arange(blocks) % slots, machine.dmms)

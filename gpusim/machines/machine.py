@@ -10,11 +10,11 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from gpusim._util.arrays import Array
 from gpusim.errors import GpusimError
 from gpusim.machines.races import Races
 from gpusim.machines.stages import IDLE, address_groups, congestion
 from gpusim.machines.timing import Request, Team, duration
-from gpusim.trace.values import Array
 
 MAX_THREADS = 1 << 24
 MAX_WORDS = 1 << 28  # in one array
@@ -32,7 +32,7 @@ def whole(name: str, value: Any, most: int = MAX_THREADS, least: int = 1) -> int
     return operator.index(value)
 
 
-class Machine:
+class MemoryMachine:
     """Threads in warps of ``width``, and a memory pipeline that is ``latency`` time units long.
 
     Indexing one of its arrays is a memory access by every thread, and adds to ``time``. With
@@ -161,19 +161,19 @@ class Machine:
             self.barrier()
 
 
-class DMM(Machine):
+class DMM(MemoryMachine):
     """The Discrete Memory Machine, a model of shared memory: each bank serves one word a stage."""
 
     kind = "DMM"
 
 
-class UMM(Machine):
+class UMM(MemoryMachine):
     """The Unified Memory Machine, a model of global memory: a stage serves one address group."""
 
     kind = "UMM"
 
 
-class HMM(Machine):
+class HMM(MemoryMachine):
     """The Hierarchical Memory Machine: ``dmms`` DMMs of latency 1 that share one UMM."""
 
     kind = "HMM"
@@ -209,7 +209,7 @@ class Words:
     contents, and using it costs nothing.
     """
 
-    def __init__(self, machine: Machine, values: Array, is_local: bool) -> None:
+    def __init__(self, machine: MemoryMachine, values: Array, is_local: bool) -> None:
         self.values = values
         self._machine, self._is_local = machine, is_local
         self._size = len(values) // machine.dmms if is_local else len(values)

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpusim import devices
+from gpusim._util.paths import data_folder
 from gpusim.devices.spec import Device
 from gpusim.errors import GpusimError
 from gpusim.lower.by_hand import Operation, Unit
-from gpusim.machines.machine import Machine
+from gpusim.machines.machine import MemoryMachine
 from gpusim.machines.stages import IDLE
 from gpusim.machines.timing import Request
-from gpusim.paths import data_folder
 
 WORD_BYTES = 4
 
@@ -19,7 +19,7 @@ Pattern = Sequence[Sequence[Sequence[int]]]
 """For each warp, its accesses in order. An access lists the word address of each active lane."""
 
 
-def replay(machine: Machine, pattern: Pattern) -> int:
+def replay(machine: MemoryMachine, pattern: Pattern) -> int:
     """Make a pattern's accesses, to global memory on an HMM. Returns the time that they take."""
     if len(pattern) > machine.warps:
         raise GpusimError(f"the pattern has {len(pattern)} warps; give {machine} more threads")
@@ -37,7 +37,7 @@ def replay(machine: Machine, pattern: Pattern) -> int:
     return machine.perform([[phase]])
 
 
-def as_device(machine: Machine) -> Device:
+def as_device(machine: MemoryMachine) -> Device:
     """A GPU whose shared memory is a DMM or a UMM, with a cycle for each time unit.
 
     A UMM is a single bank whose word is a whole address group.

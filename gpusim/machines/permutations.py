@@ -5,12 +5,12 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpusim._util.arrays import Array
 from gpusim.machines.inputs import hierarchical, permutation, require, vector
-from gpusim.machines.machine import HMM, Machine, Words
+from gpusim.machines.machine import HMM, MemoryMachine, Words
 from gpusim.machines.routing import conflict_free_order, digit_passes, three_passes
 from gpusim.machines.stages import IDLE
 from gpusim.machines.transposes import transpose_tiles
-from gpusim.trace.values import Array
 
 
 def bit_reversal(size: int) -> Array:
@@ -19,20 +19,22 @@ def bit_reversal(size: int) -> Array:
     return np.arange(size).reshape([2] * (size.bit_length() - 1)).T.ravel()
 
 
-def distribution(machine: Machine, places: ArrayLike) -> int:
+def distribution(machine: MemoryMachine, places: ArrayLike) -> int:
     """The stages of a direct permutation's writes, summed over its warps: D in the closed form."""
     given = permutation(places, np.size(places))
     words = np.pad(given, (0, -len(given) % machine.width), constant_values=IDLE)
     return int(machine.stages_of(words.reshape(-1, machine.width)).sum())
 
 
-def direct_permutation(machine: Machine, values: ArrayLike, places: ArrayLike) -> Array:
+def direct_permutation(machine: MemoryMachine, values: ArrayLike, places: ArrayLike) -> Array:
     """Each thread reads a word and its place, and writes it there."""
     a = machine.array(vector(values))
     return _scatter(machine, a, permutation(places, len(a))).values
 
 
-def conflict_free_permutation(machine: Machine, values: ArrayLike, places: ArrayLike) -> Array:
+def conflict_free_permutation(
+    machine: MemoryMachine, values: ArrayLike, places: ArrayLike
+) -> Array:
     """For a DMM: each warp moves one perfect matching from source banks to target banks."""
     a = machine.array(vector(values))
     given = permutation(places, len(a))
@@ -44,7 +46,7 @@ def conflict_free_permutation(machine: Machine, values: ArrayLike, places: Array
     return b.values
 
 
-def coalesced_permutation(machine: Machine, values: ArrayLike, places: ArrayLike) -> Array:
+def coalesced_permutation(machine: MemoryMachine, values: ArrayLike, places: ArrayLike) -> Array:
     """For a UMM: change one digit of the address at a time, so every access is to one group."""
     a, w = machine.array(vector(values)), machine.width
     digits = round(math.log(len(a), w)) if w > 1 else 0
@@ -56,7 +58,7 @@ def coalesced_permutation(machine: Machine, values: ArrayLike, places: ArrayLike
     return a.values
 
 
-def scheduled_permutation(machine: Machine, values: ArrayLike, places: ArrayLike) -> Array:
+def scheduled_permutation(machine: MemoryMachine, values: ArrayLike, places: ArrayLike) -> Array:
     """On an HMM: permute the rows of a square, then its columns, then its rows again."""
     hmm, a = hierarchical(machine), machine.array(vector(values))
     r = math.isqrt(len(a))
@@ -73,18 +75,18 @@ def scheduled_permutation(machine: Machine, values: ArrayLike, places: ArrayLike
     return a.values
 
 
-def _like(machine: Machine, a: Words) -> Words:
+def _like(machine: MemoryMachine, a: Words) -> Words:
     return machine.zeros(len(a), a.values.dtype)
 
 
-def _scatter(machine: Machine, a: Words, places: Array) -> Words:
+def _scatter(machine: MemoryMachine, a: Words, places: Array) -> Words:
     table, b = machine.array(places), _like(machine, a)
     for i in machine.rounds(len(a)):
         b[table[i]] = a[i]
     return b
 
 
-def _across(machine: Machine, a: Words, places: Array, stride: int) -> Words:
+def _across(machine: MemoryMachine, a: Words, places: Array, stride: int) -> Words:
     """Each thread takes ``width`` words that lie ``stride`` apart, and puts them back reordered."""
     w, b = machine.width, _like(machine, a)
     source = machine.array(np.argsort(places) // stride % w)

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpusim._util.arrays import Array
 from gpusim.machines.inputs import hierarchical, require, square, vector
-from gpusim.machines.machine import HMM, Machine, Words, whole
-from gpusim.trace.values import Array
+from gpusim.machines.machine import HMM, MemoryMachine, Words, whole
 
 
-def convolution(machine: Machine, weights: ArrayLike, values: ArrayLike) -> Array:
+def convolution(machine: MemoryMachine, weights: ArrayLike, values: ArrayLike) -> Array:
     """``c[i] = sum(weights[j] * values[i + j])``, from m weights and m + n - 1 values.
 
     Each DMM copies the weights and its part of the values, and computes its part of the n results.
@@ -34,7 +34,7 @@ def convolution(machine: Machine, weights: ArrayLike, values: ArrayLike) -> Arra
     return c.values
 
 
-def matrix_product(machine: Machine, left: ArrayLike, right: ArrayLike, tile: int) -> Array:
+def matrix_product(machine: MemoryMachine, left: ArrayLike, right: ArrayLike, tile: int) -> Array:
     """Each DMM computes one tile of the product at a time, from pairs of tiles that it copies."""
     hmm, r, m = hierarchical(machine), len(square(left)), whole("tile", tile)
     require(len(square(right)) == r and r % m == 0, "two matrices of a side that the tile divides")

@@ -6,7 +6,7 @@ The two agree only if a barrier lies between a write and any other warp's use of
 
 import numpy as np
 
-from gpusim.trace.values import Array
+from gpusim._util.arrays import Array
 
 
 class Races:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
-from gpusim.trace.values import Array
+from gpusim._util.arrays import Array
 
 
 class Passes(NamedTuple):

@@ -7,12 +7,12 @@ import numpy as np
 import sympy
 from numpy.typing import ArrayLike
 
+from gpusim._util.arrays import Array
 from gpusim.errors import GpusimError
 from gpusim.expressions import Expression
 from gpusim.machines.inputs import require, square
-from gpusim.machines.machine import Machine, whole
+from gpusim.machines.machine import MemoryMachine, whole
 from gpusim.machines.stages import congestion
-from gpusim.trace.values import Array
 
 Layout = Literal["plain", "RAS", "RAP"]
 Cells = Literal["contiguous", "stride", "diagonal", "random"]
@@ -27,7 +27,7 @@ def row_shifts(layout: Layout, width: int, seed: int = 0) -> Array:
     return shifts
 
 
-def shifted_transpose(machine: Machine, matrix: ArrayLike, shifts: ArrayLike) -> Array:
+def shifted_transpose(machine: MemoryMachine, matrix: ArrayLike, shifts: ArrayLike) -> Array:
     """The straightforward transpose, between two matrices whose row j is rotated by shifts[j]."""
     given, by_row = square(matrix), np.asarray(shifts)
     r = len(given)

@@ -5,7 +5,7 @@ Each function takes word addresses with a row for each access, and gives a count
 
 import numpy as np
 
-from gpusim.trace.values import Array
+from gpusim._util.arrays import Array
 
 IDLE = -1
 """The address of a thread that makes no request."""

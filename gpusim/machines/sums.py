@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpusim._util.arrays import Array
 from gpusim.machines.inputs import hierarchical, require, vector
-from gpusim.machines.machine import HMM, Machine, Words
-from gpusim.trace.values import Array
+from gpusim.machines.machine import HMM, MemoryMachine, Words
 
 
-def pairwise_sum(machine: Machine, values: ArrayLike) -> Any:
+def pairwise_sum(machine: MemoryMachine, values: ArrayLike) -> Any:
     """Add the upper half to the lower half until one word is left."""
     a = machine.array(vector(values))
     _fold(a, len(a), machine.rounds, machine.barrier)
     return a.values[0]
 
 
-def hierarchical_sum(machine: Machine, values: ArrayLike) -> Any:
+def hierarchical_sum(machine: MemoryMachine, values: ArrayLike) -> Any:
     """On an HMM: each thread adds up its words, each DMM its threads, and one DMM the DMMs."""
     hmm, a = hierarchical(machine), machine.array(vector(values))
     require(hmm.dmms <= hmm.threads_per_dmm, "at least as many threads in each DMM as DMMs")
@@ -31,7 +31,7 @@ def hierarchical_sum(machine: Machine, values: ArrayLike) -> Any:
         return _sum_in_each_dmm(hmm, by_dmm[hmm.thread], hmm.dmms).values[0]
 
 
-def simple_prefix_sums(machine: Machine, values: ArrayLike) -> Array:
+def simple_prefix_sums(machine: MemoryMachine, values: ArrayLike) -> Array:
     """Every word adds the one 1, 2, 4, ... places before it. Zeros stand before the first."""
     given = vector(values)
     n = len(given)
@@ -44,7 +44,7 @@ def simple_prefix_sums(machine: Machine, values: ArrayLike) -> Array:
     return a.values[n:]
 
 
-def optimal_prefix_sums(machine: Machine, values: ArrayLike) -> Array:
+def optimal_prefix_sums(machine: MemoryMachine, values: ArrayLike) -> Array:
     """Build a tree of sums, an array for each level. Then pass down what lies left of each node."""
     given = vector(values)
     sizes = [2**level for level in range((len(given) - 1).bit_length() + 1)]
@@ -62,7 +62,7 @@ def optimal_prefix_sums(machine: Machine, values: ArrayLike) -> Array:
     return a.values[: len(given)]
 
 
-def _pass_down(machine: Machine, before_parents: Words, children: Words) -> Words:
+def _pass_down(machine: MemoryMachine, before_parents: Words, children: Words) -> Words:
     before = machine.zeros(len(children), children.values.dtype)
     for i in machine.rounds(len(before_parents)):
         before[2 * i] = left = before_parents[i]

@@ -3,18 +3,18 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpusim._util.arrays import Array
 from gpusim.machines.inputs import hierarchical, require, square, vector
-from gpusim.machines.machine import HMM, Machine, Words
-from gpusim.trace.values import Array
+from gpusim.machines.machine import HMM, MemoryMachine, Words
 
 
-def contiguous_access(machine: Machine, values: ArrayLike) -> Array:
+def contiguous_access(machine: MemoryMachine, values: ArrayLike) -> Array:
     """Read every word once, with neighbouring threads on neighbouring words."""
     a = machine.array(vector(values))
     return np.concatenate([a[i] for i in machine.rounds(len(a))])
 
 
-def stride_access(machine: Machine, values: ArrayLike) -> Array:
+def stride_access(machine: MemoryMachine, values: ArrayLike) -> Array:
     """Read every word once, with each thread on a run of its own."""
     a = machine.array(vector(values))
     stride = -(-len(a) // machine.threads)
@@ -25,7 +25,7 @@ def stride_access(machine: Machine, values: ArrayLike) -> Array:
     return found
 
 
-def straightforward_transpose(machine: Machine, matrix: ArrayLike) -> Array:
+def straightforward_transpose(machine: MemoryMachine, matrix: ArrayLike) -> Array:
     """Read along rows and write along columns."""
     r, a, b = _source_and_target(machine, matrix)
     for i in machine.rounds(r * r):
@@ -34,7 +34,7 @@ def straightforward_transpose(machine: Machine, matrix: ArrayLike) -> Array:
     return b.values.reshape(r, r)
 
 
-def diagonal_transpose(machine: Machine, matrix: ArrayLike) -> Array:
+def diagonal_transpose(machine: MemoryMachine, matrix: ArrayLike) -> Array:
     """Read and write along diagonals, which have no bank conflicts."""
     r, a, b = _source_and_target(machine, matrix)
     for i in machine.rounds(r * r):
@@ -44,7 +44,7 @@ def diagonal_transpose(machine: Machine, matrix: ArrayLike) -> Array:
     return b.values.reshape(r, r)
 
 
-def rotating_transpose(machine: Machine, matrix: ArrayLike) -> Array:
+def rotating_transpose(machine: MemoryMachine, matrix: ArrayLike) -> Array:
     """A warp takes a tile. Each thread keeps one of its diagonals, so every access is to a row."""
     r, a, b = _source_and_target(machine, matrix)
     w = machine.width
@@ -59,7 +59,7 @@ def rotating_transpose(machine: Machine, matrix: ArrayLike) -> Array:
     return b.values.reshape(r, r)
 
 
-def tiled_transpose(machine: Machine, matrix: ArrayLike) -> Array:
+def tiled_transpose(machine: MemoryMachine, matrix: ArrayLike) -> Array:
     """On an HMM: pass each tile through shared memory, where it is stored by diagonals."""
     r, a, b = _source_and_target(machine, matrix)
     transpose_tiles(hierarchical(machine), a, b, r)
@@ -82,6 +82,6 @@ def transpose_tiles(machine: HMM, a: Words, b: Words, r: int) -> None:
         machine.local_barrier()
 
 
-def _source_and_target(machine: Machine, matrix: ArrayLike) -> tuple[int, Words, Words]:
+def _source_and_target(machine: MemoryMachine, matrix: ArrayLike) -> tuple[int, Words, Words]:
     given = square(matrix)
     return len(given), machine.array(given), machine.zeros(given.size, given.dtype)

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpusim._util.arrays import Array
 from gpusim.errors import GpusimError
 from gpusim.machines import permutations, products, shifts, sums, transposes
-from gpusim.machines.machine import Machine, whole
-from gpusim.trace.values import Array
+from gpusim.machines.machine import MemoryMachine, whole
 
 _MAX_SIDE = 1 << 12
 
@@ -30,7 +30,7 @@ class _Problem(NamedTuple):
 class _Maker:
     """Makes problems of some size. Their values are small integers, so answers are exact."""
 
-    def __init__(self, machine: Machine, size: int, m: int, seed: int) -> None:
+    def __init__(self, machine: MemoryMachine, size: int, m: int, seed: int) -> None:
         self._machine, self._size, self._m = machine, size, m
         self._random = np.random.default_rng(seed)
 
@@ -96,7 +96,9 @@ _PROBLEMS: dict[Callable[..., Any], Callable[[_Maker], _Problem]] = {
 }
 
 
-def trial(name: str, machine: Machine, size: int, *, m: int | None = None, seed: int = 0) -> Trial:
+def trial(
+    name: str, machine: MemoryMachine, size: int, *, m: int | None = None, seed: int = 0
+) -> Trial:
     """Run an algorithm on ``size`` words, or on matrices of that side.
 
     ``m`` is the number of weights of a convolution, or the side of a tile; by default the width.

@@ -4,14 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-import gpusim
-from gpusim import progress
+from gpusim._util import progress
+from gpusim.cases.case import Cache, Chain, Launch, timing_us
+from gpusim.cases.published import source
+from gpusim.cases.running import chain_array
 from gpusim.devices import Device, fields
+from gpusim.frontends import load
+from gpusim.prediction.predict import predict
 from gpusim.ptx.kernel import Kernel
 from gpusim.system import Program, Stream
-from gpusim.validate.case import Cache, Chain, Launch, timing_us
-from gpusim.validate.published import source
-from gpusim.validate.running import chain_array
 
 PROBES = source("probes")
 
@@ -90,7 +91,7 @@ class Simulator:
         """Predict the launch. Probes are simulated whole, as a difference magnifies any error."""
         device = self._device
         with progress.silenced():
-            result = gpusim.predict(
+            result = predict(
                 self._kernel(launch),
                 device,
                 grid=launch.grid,
@@ -126,5 +127,5 @@ class Simulator:
     def _kernel(self, launch: Launch) -> Kernel:
         key = launch.source, launch.kernel
         if key not in self._kernels:
-            self._kernels[key] = gpusim.load(*key, arch=self._device.compute_capability)
+            self._kernels[key] = load(*key, arch=self._device.compute_capability)
         return self._kernels[key]

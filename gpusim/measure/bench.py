@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from gpusim.cases.case import Cache, Chain, Launch
 from gpusim.devices import Device
 from gpusim.errors import GpusimError
 from gpusim.measure.backend import PROBES, Backend, Batch, Timing
-from gpusim.validate.case import Cache, Chain, Launch
 
 # As in probes.cu.
 LONG_TRIP, SHORT_TRIP, VECTORS = 256, 32, 8

@@ -10,14 +10,14 @@ from typing import Any
 
 import tomli_w
 
-import gpusim
 from gpusim import devices
+from gpusim._util.spreadsheet import csv_text
+from gpusim._util.version import VERSION
+from gpusim.cases.plain import FORMAT as TABLE_FORMAT
 from gpusim.devices.files import FORMAT as DEVICE_FORMAT
 from gpusim.errors import GpusimError
 from gpusim.measure.bench import Run
 from gpusim.measure.surveying import Survey
-from gpusim.spreadsheet import csv_text
-from gpusim.validate.plain import FORMAT as TABLE_FORMAT
 
 FORMAT = 1
 DEVICE, LAUNCHES, REPORT = "device.toml", "launches.csv", "report.json"
@@ -45,7 +45,7 @@ def report(found: Survey) -> dict[str, Any]:
     """The readings and failures, and the probes' launches that lie behind them."""
     return {
         "format": FORMAT,
-        "version": gpusim.__version__,
+        "version": VERSION,
         "gpu": found.gpu.name,
         "simulated": found.gpu.is_simulated,
         "parent": found.parent,
@@ -77,7 +77,7 @@ def _device_file(found: Survey) -> dict[str, Any]:
         "format": DEVICE_FORMAT,
         "parent": found.parent,
         "name": f"measured-{found.parent}",
-        "description": f"Measured on {subject} by gpusim {gpusim.__version__}",
+        "description": f"Measured on {subject} by gpusim {VERSION}",
     }
     for name, reading in found.changes.items():
         section, _, leaf = name.rpartition(".")

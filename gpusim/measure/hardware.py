@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from gpusim.cases.case import Cache, Chain, Launch
+from gpusim.cases.running import chain_array
 from gpusim.errors import GpusimError
+from gpusim.launch.buffers import buffer_address
+from gpusim.launch.literals import Declared, read_value
 from gpusim.measure.backend import ATTRIBUTES, EMPTY, Batch, Identity, Timing
 from gpusim.measure.bench import chunk_bytes, probe_launch, stream, with_steps
-from gpusim.trace.buffers import buffer_address
-from gpusim.trace.literals import Declared, read_value
-from gpusim.validate.case import Cache, Chain, Launch
-from gpusim.validate.running import chain_array
 
 REPEATS = 7
 

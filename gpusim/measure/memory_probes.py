@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from statistics import fmean
 
+from gpusim.cases.case import Chain, Launch
 from gpusim.devices import Device
 from gpusim.measure.bench import (
     FULL_BLOCK,
@@ -20,7 +21,6 @@ from gpusim.measure.bench import (
     stream,
     with_steps,
 )
-from gpusim.validate.case import Chain, Launch
 
 _L1_CHAIN, _L2_CHAIN = Chain(SHORT_TRIP, 128), Chain(512, 128)
 _DRAM_CHAIN = Chain(8192, 4096)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from functools import partial
 
+from gpusim.cases.case import Launch
 from gpusim.devices.occupancy import occupancy
 from gpusim.measure.bench import (
     FULL_BLOCK,
@@ -18,7 +19,6 @@ from gpusim.measure.bench import (
     probe_launch,
 )
 from gpusim.report.text import listed
-from gpusim.validate.case import Launch
 
 _WARPS = FULL_BLOCK // WARP
 _WORD_BYTES = 4

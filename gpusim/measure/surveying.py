@@ -5,16 +5,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from gpusim import devices, progress
+from gpusim import devices
+from gpusim._util import progress
+from gpusim.cases.case import Launch
+from gpusim.cases.catalog import chosen
+from gpusim.cases.own import shipped_name
 from gpusim.devices.schema import FIELDS
 from gpusim.errors import GpusimError
 from gpusim.measure import host_probes, memory_probes, sm_probes
 from gpusim.measure.backend import EMPTY, Backend, Identity
 from gpusim.measure.bench import Bench, Probe, Reading, Run
 from gpusim.measure.workloads import workloads
-from gpusim.validate.case import Launch
-from gpusim.validate.catalog import chosen
-from gpusim.validate.own import shipped_name
 
 PROBES = sm_probes.PROBES | memory_probes.PROBES | host_probes.PROBES
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpusim.validate.case import Launch
-from gpusim.validate.published import source
+from gpusim.cases.case import Launch
+from gpusim.cases.published import source
 
 Shape = tuple[int, ...]
 

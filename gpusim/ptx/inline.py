@@ -4,9 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 from gpusim.errors import GpusimError
+from gpusim.ptx.calling_convention import lower_passing, transfer
 from gpusim.ptx.calls import CallGraph, arguments_of, target_of
 from gpusim.ptx.editing import Editor, implied
-from gpusim.ptx.passing import lower_passing, transfer
 from gpusim.ptx.stack import RESTORE, SAVE, on_stack
 from gpusim.ptx.syntax import (
     Address,

@@ -6,7 +6,6 @@ from functools import cached_property, lru_cache
 from gpusim.ptx.flow import EXIT, Flow, Loop, is_barrier, is_jump
 from gpusim.ptx.induction import Induction, induction
 from gpusim.ptx.kernel import Kernel
-from gpusim.ptx.meetings import find_partners
 from gpusim.ptx.modifiers import (
     ACCESSES,
     MBARRIER_WAITS,
@@ -18,6 +17,7 @@ from gpusim.ptx.modifiers import (
 )
 from gpusim.ptx.pointers import Pointers
 from gpusim.ptx.syntax import Address, Instruction, Register, Symbol, Variable
+from gpusim.ptx.warp_sync import find_partners
 
 _FUNCTION_SPACING = 256
 

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import replace
 from itertools import accumulate
 
+from gpusim.ptx.calling_convention import in_local_memory
 from gpusim.ptx.editing import Editor, implied, in_place_of
 from gpusim.ptx.flow import Flow
-from gpusim.ptx.passing import in_local_memory
 from gpusim.ptx.syntax import (
     CARRY,
     Address,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rich.console import RenderableType
 from rich.padding import Padding
 
-from gpusim.advice.records import Advice, Remedy, Upgrade
+from gpusim.analysis.advice.records import Advice, Remedy, Upgrade
 from gpusim.ptx.kernel import Kernel
 from gpusim.report import answer
 from gpusim.report.html import render

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpusim._util.extras import require
+from gpusim.analysis.study.definition import CASE
+from gpusim.analysis.study.points import Label
+from gpusim.analysis.study.results import Row, Sweep
 from gpusim.errors import GpusimError
-from gpusim.extras import require
 from gpusim.report.names import LIMITERS
 from gpusim.report.sweeps import label
 from gpusim.report.text import duration, listed, printable
-from gpusim.study.definition import CASE
-from gpusim.study.points import Label
-from gpusim.study.results import Row, Sweep
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from rich.console import RenderableType
 
-from gpusim.advice.difference import Difference
+from gpusim.analysis.advice.difference import Difference
 from gpusim.report import answer
 from gpusim.report.advice import gain
 from gpusim.report.html import render

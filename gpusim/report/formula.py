@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 import sympy
 from rich.console import Group, RenderableType
 
-from gpusim.analytic import Crossover, Formula
-from gpusim.analytic.equations import FIELD_OF, needed
-from gpusim.analytic.printing import readable
+from gpusim.analysis.formula import Crossover, Formula
+from gpusim.analysis.formula.equations import FIELD_OF, needed
+from gpusim.analysis.formula.printing import readable
 from gpusim.expressions import Expression
 from gpusim.report.names import LIMITERS, Limiter
 from gpusim.report.text import duration, figures, listed, percent, plain, table, unbroken, words

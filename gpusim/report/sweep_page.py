@@ -4,11 +4,11 @@ import base64
 import io
 from contextlib import suppress
 
+from gpusim.analysis.study.results import Sweep
 from gpusim.errors import GpusimError
 from gpusim.report import sweeps
 from gpusim.report.charts import chosen_charts, plot_sweep
 from gpusim.report.html import render
-from gpusim.study.results import Sweep
 
 _NOTEBOOK_ROWS = 100
 

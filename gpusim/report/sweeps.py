@@ -6,8 +6,8 @@ from typing import Any
 
 from rich.console import RenderableType
 
+from gpusim.analysis.study.results import Row, Sweep
 from gpusim.report.text import counted, duration, figures, percent, plain, table, unbroken, words
-from gpusim.study.results import Row, Sweep
 
 _MOST_REASONS = 5
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from rich.console import RenderableType
 
+from gpusim._util.arrays import Array
+from gpusim.launch.buffers import BFLOAT16
+from gpusim.launch.literals import ELEMENT_TYPES
 from gpusim.report.text import counted, figures, plain, size, table, unbroken, words
-from gpusim.trace.buffers import BFLOAT16
-from gpusim.trace.literals import ELEMENT_TYPES
-from gpusim.trace.values import Array
 
 _EDGE_ITEMS = 3
 _TYPE_NAMES = {dtype: name for name, dtype in ELEMENT_TYPES.items()}

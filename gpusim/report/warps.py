@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from gpusim.prediction import Prepared
+from gpusim.prediction.predict import Prepared
+from gpusim.prediction.timeline import spans
 from gpusim.report import perfetto
 from gpusim.report.answer import place
 from gpusim.report.names import stall_label
-from gpusim.timeline import spans
 
 
 def timeline(prepared: Prepared) -> bytes:
@@ -15,7 +15,7 @@ def timeline(prepared: Prepared) -> bytes:
 
 
 def _slices(prepared: Prepared) -> Iterator[perfetto.Slice]:
-    subject, device = prepared.subject, prepared.job.plant.target.device
+    subject, device = prepared.subject, prepared.job.placement.target.device
     group, mhz = f"{subject.name} on SM 0 of {device.name}", device.sm.clock_mhz
     for slot, block, state, instruction, start, end in sorted(
         spans(prepared), key=lambda s: s.slot

@@ -4,9 +4,9 @@ import ast
 import runpy
 from pathlib import Path
 
+from gpusim._util.paths import data_folder
 from gpusim.devices.schema import suggestion
 from gpusim.errors import GpusimError
-from gpusim.paths import data_folder
 from gpusim.reproduce.records import Reproduction
 
 

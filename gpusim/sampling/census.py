@@ -12,6 +12,7 @@ from statistics import fmean
 
 import numpy as np
 
+from gpusim._util.arrays import Array
 from gpusim.lower.chunks import Lowering
 from gpusim.lower.counting import (
     INSTRUCTIONS,
@@ -24,7 +25,6 @@ from gpusim.ptx.syntax import Instruction
 from gpusim.sampling.job import WORK_PER_INSTRUCTION, Job, traced_instructions
 from gpusim.trace.records import Trace
 from gpusim.trace.skipping import Budget
-from gpusim.trace.values import Array
 
 GOLDEN = (5**0.5 - 1) / 2
 LINE_COST = 3.0
@@ -100,7 +100,7 @@ def block_costs(job: Job, counts: Counts, blocks: int) -> Array:
 
     PTX instructions are counted, since the operations of a loop depend on how it was cut.
     """
-    start = _WARP_COST * job.plant.target.warps_per_block
+    start = _WARP_COST * job.placement.target.warps_per_block
     return np.broadcast_to(start + counts[INSTRUCTIONS] + LINE_COST * _lines(counts), blocks)
 
 
@@ -128,12 +128,12 @@ def _may_hide_outliers(job: Job) -> bool:
 
 
 def _refined(job: Job, first: Census, work: float) -> Census:
-    if len(first.block_ids) == job.plant.blocks:
+    if len(first.block_ids) == job.placement.blocks:
         return first
     work -= first.traced_instructions * WORK_PER_INSTRUCTION
     affordable = min(work / max(first.work_per_block, 1), _MOST_BLOCKS, _MOST_LANES / job.lanes)
-    if affordable >= job.plant.blocks:
-        return _survey(job, _lattice(job, job.plant.blocks))[0]
+    if affordable >= job.placement.blocks:
+        return _survey(job, _lattice(job, job.placement.blocks))[0]
     if affordable < 2 * len(first.block_ids):
         return first if first.error else _with_error(first, None)
     base = axes = _lattice(job, min(affordable, 256))
@@ -160,7 +160,7 @@ def _with_error(census: Census, coarser: Census | None) -> Census:
 def _lattice(job: Job, blocks: float) -> list[Array]:
     """Points along x, y and z whose product is about so many blocks."""
     grid = job.tracer.launch.grid
-    if blocks >= job.plant.blocks:
+    if blocks >= job.placement.blocks:
         return [np.arange(size) for size in grid]
     axes: list[Array] = [np.empty(0)] * 3
     for done, axis in enumerate(sorted(range(3), key=grid.__getitem__)):
@@ -195,7 +195,7 @@ def _survey(job: Job, axes: list[Array]) -> tuple[Census, list[Array]]:
     (x, y, z), (width, height, _) = axes, job.tracer.launch.grid
     block_ids = (x + width * (y[:, None] + height * z[:, None, None])).ravel()
     lowering = job.abridged(block_ids, Budget(_LOOP_INSTRUCTIONS, _WORK / _LOOP_INSTRUCTIONS))
-    counts = job.plant.count(lowering)
+    counts = job.placement.count(lowering)
     signature = np.broadcast_to(counts[LANE_INSTRUCTIONS], len(block_ids)).reshape(
         len(z), len(y), len(x)
     )
@@ -212,7 +212,7 @@ def _census(job: Job, lowering: Lowering, counts: Counts, shares: Array) -> Cens
         shares=shares,
         counts=counts,
         traced_instructions=traced_instructions(trace),
-        longest=counts[INSTRUCTIONS].max() / job.plant.target.warps_per_block,
+        longest=counts[INSTRUCTIONS].max() / job.placement.target.warps_per_block,
         run_trips=fmean(each.trips for each in trace.skips) if trace.skips else 0,
         work_per_block=work / len(shares),
         tracer_share=trace.work / work,

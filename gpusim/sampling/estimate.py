@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from gpusim._util.arrays import Array
 from gpusim.engine.simulator import Measurement, Sample, simulate
 from gpusim.engine.state import PLAN, TICKS
 from gpusim.lower.chunks import Lowering
@@ -18,12 +19,11 @@ from gpusim.ptx.idioms import blocks_cooperate
 from gpusim.result import Sampling
 from gpusim.sampling.census import Census, block_costs, pilot, refine
 from gpusim.sampling.exact import simulate_all
-from gpusim.sampling.job import WORK_PER_INSTRUCTION, WORK_PER_OPERATION, Job, Outcome, TooLong
+from gpusim.sampling.job import WORK_PER_INSTRUCTION, WORK_PER_OPERATION, Job, Simulation, TooLong
 from gpusim.sampling.reuse import Reuse, find_reuse
 from gpusim.sampling.selection import Selection, select
 from gpusim.trace.faults import EndlessWait
 from gpusim.trace.records import Trace
-from gpusim.trace.values import Array
 
 EXACT_EFFORT = 8e6
 """A launch that costs fewer operations than this is simulated whole."""
@@ -38,7 +38,7 @@ _METHOD_ERROR = 0.035
 _STANDARD_ERRORS = 2
 
 
-def estimate(job: Job, exact: bool) -> Outcome:
+def estimate(job: Job, exact: bool) -> Simulation:
     """Simulate all of a launch if asked to or if that is quick, and otherwise a sample."""
     if blocks_cooperate(job.tracer.program):
         return simulate_all(job)
@@ -62,13 +62,15 @@ def _blocks_communicate(job: Job) -> bool:
 
 
 def _exact_effort(job: Job, census: Census) -> float:
-    plant = job.plant
-    is_traced = len(census.block_ids) == plant.blocks and not census.run_trips
-    work = census.longest * WORK_PER_INSTRUCTION + job.block_work * plant.blocks
-    return float(census.cost + work / WORK_PER_OPERATION * (not is_traced)) * (1 + plant.is_warm)
+    placement = job.placement
+    is_traced = len(census.block_ids) == placement.blocks and not census.run_trips
+    work = census.longest * WORK_PER_INSTRUCTION + job.block_work * placement.blocks
+    return float(census.cost + work / WORK_PER_OPERATION * (not is_traced)) * (
+        1 + placement.is_warm
+    )
 
 
-def _sampled(job: Job, census: Census) -> Outcome:
+def _sampled(job: Job, census: Census) -> Simulation:
     reuse = find_reuse(job, census)
     if census.error <= _TOLERATED_SCATTER:
         outcome, scatter = _timed(job, census, reuse, select(job, census, SAMPLE_EFFORT))
@@ -77,14 +79,16 @@ def _sampled(job: Job, census: Census) -> Outcome:
     return _timed(job, census, reuse, select(job, census, _MORE_EFFORT))[0]
 
 
-def _timed(job: Job, census: Census, reuse: Reuse, selection: Selection) -> tuple[Outcome, float]:
+def _timed(
+    job: Job, census: Census, reuse: Reuse, selection: Selection
+) -> tuple[Simulation, float]:
     blocks = len(selection.block_ids)
     lowering = job.abridged(selection.block_ids, selection.budget)
     costs = block_costs(job, count(lowering), blocks)
     plan = np.zeros(blocks, PLAN)
     plan["epoch"] = selection.strata
     plan["share"], stands_for = _shares(job, census, selection, costs)
-    edges = np.minimum(selection.edges * job.plant.wave, job.plant.blocks)
+    edges = np.minimum(selection.edges * job.placement.wave, job.placement.blocks)
     rates = np.array([reuse.rates(*ends) for ends in pairwise(edges)])
     sample = Sample(plan, rates, reuse.dirty_at_end)
     measurement = _simulate(job, lowering, selection.sms, stands_for, sample)
@@ -94,7 +98,7 @@ def _timed(job: Job, census: Census, reuse: Reuse, selection: Selection) -> tupl
     error = _STANDARD_ERRORS * math.hypot(scatter, census.error, _METHOD_ERROR)
     fraction = min(_warp_instructions(lowering.trace) / census.totals[INSTRUCTIONS], 1.0)
     sampling = Sampling(False, fraction, blocks, selection.sms, error)
-    return Outcome(measurement._replace(cycles=cycles), census.totals, sampling), scatter
+    return Simulation(measurement._replace(cycles=cycles), census.totals, sampling), scatter
 
 
 def _warp_instructions(trace: Trace) -> float:
@@ -106,7 +110,7 @@ def _warp_instructions(trace: Trace) -> float:
 def _simulate(
     job: Job, lowering: Lowering, sms: int, stands_for: float, sample: Sample
 ) -> Measurement:
-    target, scale = job.plant.target, job.plant.scale(sms, len(sample.plan), stands_for)
+    target, scale = job.placement.target, job.placement.scale(sms, len(sample.plan), stands_for)
     return simulate(
         target.code, target.device, scale, iter([iter([lowering.chunk])]), sample=sample
     )
@@ -118,11 +122,11 @@ def _shares(job: Job, census: Census, selection: Selection, costs: Array) -> tup
     Both are adjusted so that the sample's work adds up to the census's. The last wave is left as
     it is, since its time is that of its busiest SM.
     """
-    plant = job.plant
+    placement = job.placement
     shares = np.diff(selection.edges)[selection.strata].astype(float)
     early = costs * (selection.strata < selection.strata[-1])
     if early.any():
-        due = census.before(census.costs, (plant.waves - 1) * plant.wave) / plant.sms
+        due = census.before(census.costs, (placement.waves - 1) * placement.wave) / placement.sms
         shortfall = (due * selection.sms - early @ shares) / (early**2 @ shares)
         shares *= np.clip(1 + shortfall * early, *_CORRECTIONS)
     return shares, max(census.cost / float(costs @ shares), 1.0)
@@ -148,17 +152,17 @@ def _straggler(
 
     It starts when the work up to one wave before it is done.
     """
-    costs, plant = census.costs, job.plant
+    costs, placement = census.costs, job.placement
     at = np.flatnonzero(costs >= 0.9 * costs.max())[-1]
-    if costs[at] < 1.5 * census.cost / plant.blocks:
+    if costs[at] < 1.5 * census.cost / placement.blocks:
         return 0.0
     block = int(census.block_ids[at])
     sample = Sample(np.array([(0, 0, 0, 1.0)], PLAN), reuse.rates(block, block + 1)[None], math.inf)
     alone = _simulate(job, job.abridged(np.array([block]), selection.budget), 1, 1.0, sample)
-    work_per_sm = census.before(costs, block - plant.wave) / plant.sms
-    starts = plan["started_at"][selection.sms * plant.occupancy.blocks_per_sm - 1 :] / TICKS
+    work_per_sm = census.before(costs, block - placement.wave) / placement.sms
+    starts = plan["started_at"][selection.sms * placement.occupancy.blocks_per_sm - 1 :] / TICKS
     done = np.append(0, np.cumsum(timed_costs * plan["share"]))[: len(starts)] / selection.sms
-    start = np.interp(work_per_sm, done, starts) if block >= plant.wave else 0
+    start = np.interp(work_per_sm, done, starts) if block >= placement.wave else 0
     return float(start + alone.cycles)
 
 

@@ -11,24 +11,24 @@ from gpusim.lower.chunks import Lowering
 from gpusim.lower.counting import Quantity, totals
 from gpusim.lower.records import Chunk
 from gpusim.result import Sampling
-from gpusim.sampling.job import Outcome, Source
+from gpusim.sampling.job import Simulation, Source
 
 
-def simulate_all(source: Source, operations: float | None = None) -> Outcome:
+def simulate_all(source: Source, operations: float | None = None) -> Simulation:
     """Stream the launch through the engine. A warm launch follows a first one that fills L2."""
-    plant = source.plant
-    code, device = plant.target.code, plant.target.device
-    scale, l2 = plant.scale(plant.sms, plant.blocks), make_l2(device)
+    placement = source.placement
+    code, device = placement.target.code, placement.target.device
+    scale, l2 = placement.scale(placement.sms, placement.blocks), make_l2(device)
     sums: Counter[Quantity] = Counter()
 
     def counted(batch: Iterator[Lowering]) -> Iterator[Chunk]:
         for lowering in batch:
-            sums.update(totals(plant.count(lowering), np.ones(lowering.chunk.blocks)))
+            sums.update(totals(placement.count(lowering), np.ones(lowering.chunk.blocks)))
             yield lowering.chunk
 
-    if plant.is_warm:
+    if placement.is_warm:
         chunks = ((each.chunk for each in batch) for batch in source.batches())
         simulate(code, device, scale, chunks, l2=l2, progress=("Warming the caches", operations))
     batches = map(counted, source.batches())
     measurement = simulate(code, device, scale, batches, l2=l2, progress=("Simulating", operations))
-    return Outcome(measurement, sums, Sampling(True, 1.0, plant.blocks, plant.sms, 0.0))
+    return Simulation(measurement, sums, Sampling(True, 1.0, placement.blocks, placement.sms, 0.0))

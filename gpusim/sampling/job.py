@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from gpusim._util.arrays import Array
 from gpusim.devices.occupancy import Occupancy
 from gpusim.engine.parameters import Scale
 from gpusim.engine.simulator import Measurement
@@ -14,11 +15,10 @@ from gpusim.lower.chunks import Lowering, Target
 from gpusim.lower.counting import Counts, Quantity, count
 from gpusim.ptx.idioms import blocks_cooperate
 from gpusim.result import Sampling
-from gpusim.sampling.thinning import thinned
+from gpusim.sampling.decimation import decimated
 from gpusim.trace.records import Trace
 from gpusim.trace.skipping import Budget
 from gpusim.trace.tracer import Tracer
-from gpusim.trace.values import Array
 
 WORK_PER_OPERATION = 50
 """Work is the tracer's unit of effort, an array element. Simulating an operation takes so many."""
@@ -33,7 +33,7 @@ class TooLong(Exception):
     """The launch is a loop that cannot be skipped, and is too long to hold in one piece."""
 
 
-class Outcome(NamedTuple):
+class Simulation(NamedTuple):
     """All that was found of a launch, whether by simulating all of it or a sample."""
 
     measurement: Measurement
@@ -45,13 +45,13 @@ class Source(Protocol):
     """Anything whose blocks can be simulated in order."""
 
     @property
-    def plant(self) -> "Plant": ...
+    def placement(self) -> "Placement": ...
 
     def batches(self) -> Iterator[Iterator[Lowering]]: ...
 
 
 @dataclass(frozen=True)
-class Plant:
+class Placement:
     """How a launch sits on a device."""
 
     target: Target
@@ -97,7 +97,7 @@ def tracing_work(lowering: Lowering) -> float:
 class Job:
     """A traced launch."""
 
-    plant: Plant
+    placement: Placement
     tracer: Tracer
     block_work: float = 0.0  # of tracing one block in full, once that is known
     _whole: list[Lowering] = field(default_factory=list)
@@ -105,7 +105,7 @@ class Job:
     @property
     def lanes(self) -> int:
         """The lanes of one block."""
-        return self.plant.target.warps_per_block * self.tracer.warp_size
+        return self.placement.target.warps_per_block * self.tracer.warp_size
 
     def batches(self) -> Iterator[Iterator[Lowering]]:
         """Every instruction of every block.
@@ -116,9 +116,9 @@ class Job:
         if self._whole:
             yield iter(self._whole)
             return
-        memory, blocks = self.tracer.memory(), self.plant.blocks
+        memory, blocks = self.tracer.memory(), self.placement.blocks
         lanes = np.clip(_BATCH_WORK / max(self.block_work, 1) * self.lanes, *_BATCH_LANES)
-        size, wave = max(int(lanes) // self.lanes, 1), self.plant.wave
+        size, wave = max(int(lanes) // self.lanes, 1), self.placement.wave
         if blocks_cooperate(self.tracer.program):
             size = wave
         stop = 0
@@ -127,16 +127,16 @@ class Job:
             if lanes < _BATCH_LANES[1]:
                 stop = min(stop, start - start % wave + wave)
             pieces = self.tracer.pieces(np.arange(start, stop), memory)
-            yield (Lowering(piece, self.plant.target) for piece in pieces)
+            yield (Lowering(piece, self.placement.target) for piece in pieces)
 
     def abridged(self, block_ids: Array, budget: Budget) -> Lowering:
         """Some blocks in one piece, with long loops cut short."""
-        is_all = len(block_ids) == self.plant.blocks
+        is_all = len(block_ids) == self.placement.blocks
         if is_all and self._whole:
             return self._whole[0]
         pieces = self.tracer.abridged(block_ids, budget)
-        trace = thinned(_short(pieces) if is_all else pieces)
-        lowering = Lowering(trace, self.plant.target)
+        trace = decimated(_short(pieces) if is_all else pieces)
+        lowering = Lowering(trace, self.placement.target)
         self._whole = [lowering] if is_all and not trace.skips else self._whole
         return lowering
 

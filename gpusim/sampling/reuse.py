@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
 
+from gpusim._util.arrays import Array
+from gpusim.codegen.operations import Unit
+from gpusim.engine.l2_pass import HELD_LINES, TRAFFIC, CachePass
 from gpusim.engine.state import RATE
-from gpusim.engine.traffic import HELD_LINES, TRAFFIC, CachePass
-from gpusim.lower.operations import Unit
+from gpusim.launch.buffers import REGION_BITS
 from gpusim.sampling.census import Census
 from gpusim.sampling.job import Job
 from gpusim.sampling.window import Batch, most_lines, window
-from gpusim.trace.buffers import REGION_BITS
-from gpusim.trace.values import Array
 
 _ENOUGH_WAVES, _ENOUGH_FILLS = 8, 3
 _MOST_HELD_LINES = 1 << 20
@@ -80,17 +80,17 @@ class Reuse:
 
 def find_reuse(job: Job, census: Census) -> Reuse:
     """Run a window of waves through L2 until the launch ends or L2 has been filled a few times."""
-    plant, sites = job.plant, _sites(job, census)
-    scale = plant.scale(plant.sms, plant.blocks)
-    cache = CachePass(plant.target.device, scale, _held_lines(job, census, sites))
-    batches, *again = tee(window(job, census, cache.sampling), 1 + plant.is_warm)
+    placement, sites = job.placement, _sites(job, census)
+    scale = placement.scale(placement.sms, placement.blocks)
+    cache = CachePass(placement.target.device, scale, _held_lines(job, census, sites))
+    batches, *again = tee(window(job, census, cache.sampling), 1 + placement.is_warm)
     edges, traffic = _run(job, cache, batches)
     traffic, steady, whole = _extended(sites, edges, traffic, cache.capacity_lines)
     inserted, dirtied = (_named(whole)[name].sum() for name in ("inserted", "dirtied"))
-    if not plant.is_warm:
+    if not placement.is_warm:
         dirty_at_end = dirtied * min(cache.capacity_lines / max(inserted, 1), 1)
         return Reuse(sites, edges, traffic, steady, whole, dirty_at_end)
-    if edges[-1] - edges[0] == plant.blocks or inserted <= cache.capacity_lines:
+    if edges[-1] - edges[0] == placement.blocks or inserted <= cache.capacity_lines:
         edges, traffic = _run(job, cache, again[0])
     else:
         edges, traffic = edges[:1] + np.arange(2), steady[None]
@@ -99,7 +99,7 @@ def find_reuse(job: Job, census: Census) -> Reuse:
 
 def _held_lines(job: Job, census: Census, sites: _Sites) -> int:
     """How much of L2 the pass holds. A launch that touches few lines could miss a small sample."""
-    l1, l2 = job.plant.target.device.l1, job.plant.target.device.l2
+    l1, l2 = job.placement.target.device.l1, job.placement.target.device.l2
     buffers = np.unique(sites.accounts[_named(sites.typical)["requested"] > 0])
     spanned = sites.span_sectors[buffers].sum() * l1.sector_bytes / l1.line_bytes
     touched = max(min(spanned, most_lines(job, census)), 1)
@@ -108,7 +108,7 @@ def _held_lines(job: Job, census: Census, sites: _Sites) -> int:
 
 
 def _sites(job: Job, census: Census) -> _Sites:
-    numbers, l1 = job.plant.target.code.sites, job.plant.target.device.l1
+    numbers, l1 = job.placement.target.code.sites, job.placement.target.device.l1
     typical = np.zeros(len(numbers), TRAFFIC)
     for (name, unit, instruction), amount in census.totals.items():
         if name == "sectors" and instruction:
@@ -129,10 +129,10 @@ def _sites(job: Job, census: Census) -> _Sites:
 
 def _run(job: Job, cache: CachePass, batches: Iterable[Batch]) -> tuple[Array, Array]:
     """The edges, in blocks, of stretches that grow longer, and the traffic in each."""
-    wave, rows, inserted = job.plant.wave, [], 0.0
+    wave, rows, inserted = job.placement.wave, [], 0.0
     edges: list[int] = []
     for batch, stretch in _stretches(batches, wave):
-        traffic = np.zeros(len(job.plant.target.code.sites), TRAFFIC)
+        traffic = np.zeros(len(job.placement.target.code.sites), TRAFFIC)
         cache.run(batch.stream, batch.skips, stretch, wave, traffic)
         edges += [batch.blocks.start] * (not edges) + [batch.blocks.start + stretch.stop]
         fairness = traffic["requested"] / np.maximum(traffic["seen"], _TINY)

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusim._util.arrays import Array
 from gpusim.lower.counting import INSTRUCTIONS
 from gpusim.sampling.census import GOLDEN, Census
-from gpusim.sampling.job import WORK_PER_OPERATION, Job, Plant
+from gpusim.sampling.job import WORK_PER_OPERATION, Job, Placement
 from gpusim.trace.skipping import Budget
-from gpusim.trace.values import Array
 
 _STRATA = {192: 8, 128: 8, 96: 8, 64: 8, 48: 8, 32: 8, 24: 8, 16: 4, 12: 4, 8: 4, 6: 1, 4: 0}
 """So many strata are taken if the effort then leaves so many SMs."""
@@ -36,78 +36,80 @@ def select(job: Job, census: Census, effort: float) -> Selection:
 
     Effort goes first to long loops, then to more waves, and last to more SMs.
     """
-    plant, usual_sms = job.plant, _wanted_sms(job.plant, census)
+    placement, usual_sms = job.placement, _wanted_sms(job.placement, census)
     if usual_sms > _USUAL_SMS:
-        effort *= _FEW_WAVES_EFFORT if plant.waves <= _FEW_WAVES else _HEAVY_END_EFFORT
-    per_instruction = census.cost / census.totals[INSTRUCTIONS] * plant.target.warps_per_block
-    per_sm = min(_USUAL_STRATA * plant.occupancy.blocks_per_sm, plant.blocks / plant.sms)
-    blocks = min(plant.sms, usual_sms) * per_sm
+        effort *= _FEW_WAVES_EFFORT if placement.waves <= _FEW_WAVES else _HEAVY_END_EFFORT
+    per_instruction = census.cost / census.totals[INSTRUCTIONS] * placement.target.warps_per_block
+    per_sm = min(
+        _USUAL_STRATA * placement.occupancy.blocks_per_sm, placement.blocks / placement.sms
+    )
+    blocks = min(placement.sms, usual_sms) * per_sm
     instructions = float(np.clip(effort / (blocks * per_instruction), *_LOOP_INSTRUCTIONS))
     kept = census.kept(instructions) * per_instruction
     costs = np.minimum(census.costs, kept) + census.work_per_block / WORK_PER_OPERATION
     for wanted, fewest_sms in _STRATA.items():
-        edges = _strata(plant, census, wanted)
+        edges = _strata(placement, census, wanted)
         waves = (edges[:-1] + edges[1:]) // 2
-        ends = (census.before(costs, each * plant.wave) for each in (waves + 1, waves))
-        least = costs.min() * np.minimum(plant.wave, plant.blocks - waves * plant.wave)
-        affordable_sms = effort * plant.sms / np.maximum(np.subtract(*ends), least).sum()
+        ends = (census.before(costs, each * placement.wave) for each in (waves + 1, waves))
+        least = costs.min() * np.minimum(placement.wave, placement.blocks - waves * placement.wave)
+        affordable_sms = effort * placement.sms / np.maximum(np.subtract(*ends), least).sum()
         if affordable_sms >= (max(fewest_sms, usual_sms) if wanted > _USUAL_STRATA else fewest_sms):
             break
     fewest_sms = 2 if affordable_sms > 0.5 else 1  # it takes two to contend for an atomic
-    sms = min(max(round(affordable_sms), fewest_sms), plant.sms)
-    chosen = [_wave(plant, census, sms, wave) for wave in waves.tolist()]
+    sms = min(max(round(affordable_sms), fewest_sms), placement.sms)
+    chosen = [_wave(placement, census, sms, wave) for wave in waves.tolist()]
     strata = np.repeat(np.arange(len(chosen)), [len(each) for each in chosen])
     budget = census.budget(instructions, effort * WORK_PER_OPERATION)
     return Selection(sms, edges, np.concatenate(chosen), strata, budget)
 
 
-def _wanted_sms(plant: Plant, census: Census) -> int:
+def _wanted_sms(placement: Placement, census: Census) -> int:
     """A launch ends with whichever SM took the most of its last blocks.
 
     Where those are much of the work, it takes more SMs to meet such a one.
     """
-    if plant.waves <= _FEW_WAVES:
-        return _FEW_WAVES_SMS if plant.waves > 1 else _USUAL_SMS
-    early = census.before(census.costs, (plant.waves - 2) * plant.wave) / census.cost
-    return plant.sms if early < 1 - 2 / _FEW_WAVES else _USUAL_SMS
+    if placement.waves <= _FEW_WAVES:
+        return _FEW_WAVES_SMS if placement.waves > 1 else _USUAL_SMS
+    early = census.before(census.costs, (placement.waves - 2) * placement.wave) / census.cost
+    return placement.sms if early < 1 - 2 / _FEW_WAVES else _USUAL_SMS
 
 
-def _strata(plant: Plant, census: Census, wanted: int) -> Array:
+def _strata(placement: Placement, census: Census, wanted: int) -> Array:
     """Strata of equal work. The first wave, the last two, and those at a sharp edge stand alone."""
-    waves = plant.waves
+    waves = placement.waves
     if waves <= wanted:
         return np.arange(waves + 1)
-    importance = census.costs * plant.blocks / census.cost + _IDLE_IMPORTANCE
-    places = np.append(0, np.cumsum(census.shares)) / plant.wave
+    importance = census.costs * placement.blocks / census.cost + _IDLE_IMPORTANCE
+    places = np.append(0, np.cumsum(census.shares)) / placement.wave
     reached = np.append(0, np.cumsum(importance * census.shares))
     lowest, highest = np.interp([1, waves - 2], places, reached)
     inner = np.interp(np.linspace(lowest, highest, wanted - 2), reached, places).round()
     inner = inner.astype(np.int64)
-    alone = np.concatenate([[0, waves - 2, waves - 1], _sharp_waves(plant, census)])
+    alone = np.concatenate([[0, waves - 2, waves - 1], _sharp_waves(placement, census)])
     edges: Array = np.unique(np.concatenate([inner, alone, alone + 1]).clip(0, waves))
     return edges
 
 
-def _sharp_waves(plant: Plant, census: Census) -> Array:
+def _sharp_waves(placement: Placement, census: Census) -> Array:
     """The waves in which blocks become much heavier or lighter, and those just before them."""
     steps = np.abs(np.diff(np.log(census.costs)))
-    waves = np.unique(census.block_ids[1:][steps > np.log(_SHARP_RATIO)] // plant.wave)
+    waves = np.unique(census.block_ids[1:][steps > np.log(_SHARP_RATIO)] // placement.wave)
     return np.append(waves - 1, waves) if len(waves) <= _MOST_SHARP_EDGES else waves[:0]
 
 
-def _wave(plant: Plant, census: Census, sms: int, wave: int) -> Array:
+def _wave(placement: Placement, census: Census, sms: int, wave: int) -> Array:
     """The blocks of one wave that fall to evenly spread SMs, if each round gives every SM one.
 
     The last wave ends with its busiest SM, so that one is among them.
     """
-    blocks = np.arange(wave * plant.wave, min((wave + 1) * plant.wave, plant.blocks))
-    stretches = np.arange(sms + 1) * plant.sms // sms
+    blocks = np.arange(wave * placement.wave, min((wave + 1) * placement.wave, placement.blocks))
+    stretches = np.arange(sms + 1) * placement.sms // sms
     jitter = ((wave * sms + np.arange(sms)) * GOLDEN + 0.5) % 1
     chosen = stretches[:-1] + (np.diff(stretches) * jitter).astype(np.int64)
-    if wave == plant.waves - 1:
+    if wave == placement.waves - 1:
         costs = np.interp(blocks, census.block_ids, census.costs)
-        busiest = np.bincount(blocks % plant.sms, costs).argmax()
+        busiest = np.bincount(blocks % placement.sms, costs).argmax()
         chosen[np.searchsorted(stretches, busiest, "right") - 1] = busiest
-    rounds = np.arange(blocks[0], blocks[-1] + 1, plant.sms)
+    rounds = np.arange(blocks[0], blocks[-1] + 1, placement.sms)
     picked: Array = (rounds[:, None] + chosen).ravel()
-    return picked[picked < plant.blocks]
+    return picked[picked < placement.blocks]

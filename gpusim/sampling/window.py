@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusim.engine.traffic import SKIP
+from gpusim._util.arrays import Array
+from gpusim.engine.l2_pass import SKIP
 from gpusim.lower.counting import INSTRUCTIONS
 from gpusim.lower.records import Stream
 from gpusim.sampling.census import Census
 from gpusim.sampling.job import Job, tracing_work
 from gpusim.trace.skipping import Budget
-from gpusim.trace.values import Array
 
 _LOOKUPS = 6e7
 """Lines that the pass may test for being in a sampled set; a sampled one costs `_TOUCH` more."""
@@ -48,24 +48,26 @@ def window(job: Job, census: Census, sampling: int) -> Iterator[Batch]:
 
 def most_lines(job: Job, census: Census) -> float:
     """How many lines a window could ask for, if it held every block."""
-    warps = job.plant.blocks * job.plant.target.warps_per_block
+    warps = job.placement.blocks * job.placement.target.warps_per_block
     kept = census.kept(_LOOP_INSTRUCTIONS[1]) * warps / census.totals[INSTRUCTIONS]
     return census.total("lines") * min(kept, 1)
 
 
 def _extent(job: Job, census: Census, sampling: int) -> tuple[range, Budget]:
     """Waves from where the traffic starts: a few at least, with loops cut to fit."""
-    plant = job.plant
+    placement = job.placement
     lookups = max(census.total("lines") + census.total("requests"), 1) * (1 + _TOUCH / sampling)
-    per_instruction = lookups / census.totals[INSTRUCTIONS] * plant.target.warps_per_block
-    fewest = min(plant.blocks, _FEWEST_WAVES * plant.wave)
+    per_instruction = lookups / census.totals[INSTRUCTIONS] * placement.target.warps_per_block
+    fewest = min(placement.blocks, _FEWEST_WAVES * placement.wave)
     instructions = float(np.clip(_LOOKUPS / (fewest * per_instruction), *_LOOP_INSTRUCTIONS))
-    affordable = _LOOKUPS / min(lookups / plant.blocks, census.kept(instructions) * per_instruction)
+    affordable = _LOOKUPS / min(
+        lookups / placement.blocks, census.kept(instructions) * per_instruction
+    )
     count = math.ceil(min(max(affordable, fewest), _MOST_OVERRUN * affordable, _MOST_BLOCKS))
-    count += -count % plant.wave * (count > plant.wave)
+    count += -count % placement.wave * (count > placement.wave)
     busy = census.block_ids[census.lines >= np.average(census.lines, weights=census.shares) / 4]
-    start = max(min(int(busy[0]), plant.blocks - count), 0) // plant.wave * plant.wave
-    return range(start, min(start + count, plant.blocks)), census.budget(instructions, _WORK)
+    start = max(min(int(busy[0]), placement.blocks - count), 0) // placement.wave * placement.wave
+    return range(start, min(start + count, placement.blocks)), census.budget(instructions, _WORK)
 
 
 def _batch_blocks(job: Job, census: Census) -> int:
@@ -74,7 +76,7 @@ def _batch_blocks(job: Job, census: Census) -> int:
     Blocks share what they read in a long loop only if they run the same trips of it, so then a
     batch holds a few waves, and its loops are cut shorter instead.
     """
-    wave = job.plant.wave
+    wave = job.placement.wave
     work = max(census.work_per_block, 1)
     affordable = max(
         _BATCH_WORK / work, min(_FEWEST_WAVES * wave, _WORK / work * census.run_trips / 2)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpusim._util.arrays import Array
 from gpusim.errors import GpusimError
-from gpusim.trace.literals import Declared, read_value
-from gpusim.trace.values import Array
+from gpusim.launch.literals import Declared, read_value
 
 MEMORIES = ("pinned", "pageable", "zero-copy")
 

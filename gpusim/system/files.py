@@ -8,11 +8,12 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
 
-from gpusim import devices, toml_files
+from gpusim import devices
+from gpusim._util import toml_files
+from gpusim.devices import DeviceLike
 from gpusim.devices.schema import suggestion
 from gpusim.errors import GpusimError, inside
 from gpusim.frontends import load
-from gpusim.prediction import DeviceLike
 from gpusim.ptx.kernel import Kernel
 from gpusim.system.buffers import Buffer
 from gpusim.system.operations import Event

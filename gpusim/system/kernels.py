@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpusim.codegen.operations import Unit
 from gpusim.devices import Device
-from gpusim.lower.operations import Unit
-from gpusim.prediction import Examined, Prepared, examine, prepare
+from gpusim.launch.arguments import Field
+from gpusim.launch.launch import Shape
+from gpusim.launch.literals import Declared
+from gpusim.prediction.predict import Examined, Prepared, examine, prepare
 from gpusim.ptx.kernel import Kernel
 from gpusim.result import Prediction
 from gpusim.system.buffers import Buffer, Use
 from gpusim.system.sharing import Demand
-from gpusim.trace.arguments import Field
-from gpusim.trace.launch import Shape
-from gpusim.trace.literals import Declared
 
 _WARMTH_STEPS = 32
 _ON_CHIP = ("l2", "dram", "atomics")
@@ -63,7 +63,7 @@ class KernelCost:
         self.call, self.device = call, device
         cold = examine(self._prepare("cold"))
         self.prediction = cold.prediction
-        self._sm_share = cold.job.plant.sms / device.sm.count
+        self._sm_share = cold.job.placement.sms / device.sm.count
         self._demands: dict[int, Demand] = {}
         traffic = dict(_traffic(cold, call))
         self._on_gpu = {at: each for at, each in traffic.items() if not self._is_mapped(each)}
@@ -152,7 +152,7 @@ def _traffic(cold: Examined, call: Call) -> Iterator[tuple[Field, _Traffic]]:
 
 def _requested_bytes(cold: Examined) -> tuple[Counter[Field], Counter[Field]]:
     """Read and written. An access that may go through several pointers is split among them."""
-    pointers, device = cold.job.tracer.program.pointers, cold.job.plant.target.device
+    pointers, device = cold.job.tracer.program.pointers, cold.job.placement.target.device
     reads, writes = Counter[Field](), Counter[Field]()
     tallies = {
         Unit.GLOBAL_LOAD: [reads],

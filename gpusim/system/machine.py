@@ -6,7 +6,7 @@ from typing import Any
 
 import simpy
 
-from gpusim import progress
+from gpusim._util import progress
 from gpusim.devices import Device
 from gpusim.system.buffers import Residency, Use
 from gpusim.system.operations import (
@@ -14,7 +14,7 @@ from gpusim.system.operations import (
     Copy,
     Event,
     Graph,
-    Launch,
+    KernelRun,
     Step,
     Synchronize,
     Wait,
@@ -71,7 +71,7 @@ class Machine:
 
     def _queue(self, stream: str, work: Work) -> None:
         host = self.device.host
-        if isinstance(work, Launch | Copy | Graph):
+        if isinstance(work, KernelRun | Copy | Graph):
             self._host_us += (host.graph_call_ns if isinstance(work, Graph) else host.call_ns) / 1e3
         if stream not in self._batches:
             batch = self._batches[stream] = []
@@ -109,7 +109,7 @@ class Machine:
         return self.env.now
 
     def _do(self, work: Work, stream: str, launch_us: float, signals: _Signals) -> Process:
-        if isinstance(work, Launch):
+        if isinstance(work, KernelRun):
             yield from self._launch(work, stream, launch_us)
         elif isinstance(work, Copy):
             yield from self._copy(work, stream)
@@ -122,7 +122,7 @@ class Machine:
             if work.name:
                 self.events_us[work.name] = self.env.now
 
-    def _launch(self, launch: Launch, stream: str, launch_us: float) -> Process:
+    def _launch(self, launch: KernelRun, stream: str, launch_us: float) -> Process:
         queued_us = self.env.now
         yield self.env.timeout(launch_us)
         warmth = self._l2.use(launch.uses)

@@ -7,16 +7,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from gpusim import devices, progress
+from gpusim import devices
+from gpusim._util import progress
+from gpusim.devices import DeviceLike
 from gpusim.errors import GpusimError
-from gpusim.execution import KernelLike, as_kernel
 from gpusim.expressions import Expression, evaluate, parse
-from gpusim.prediction import DeviceLike
+from gpusim.frontends.binding import KernelLike, as_kernel
+from gpusim.launch.literals import SIZED_BUFFER
 from gpusim.ptx.kernel import Kernel
 from gpusim.system.buffers import Buffer
 from gpusim.system.program import Program
 from gpusim.system.timeline import Timeline
-from gpusim.trace.literals import SIZED_BUFFER
 
 FORMAT = 1
 """The version of the JSON form."""

@@ -24,7 +24,7 @@ class Graph:
     branches: dict[str, list["Work"]] = field(default_factory=dict, repr=False)
 
 
-class Launch(NamedTuple):
+class KernelRun(NamedTuple):
     """A kernel, and what it leaves in L2."""
 
     cost: KernelCost
@@ -45,7 +45,7 @@ class Wait(NamedTuple):
     event: Event
 
 
-Work = Launch | Copy | Wait | Event | Graph
+Work = KernelRun | Copy | Wait | Event | Graph
 """In a stream, an event stands for its recording and a graph for its replay."""
 
 

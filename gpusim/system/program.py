@@ -9,9 +9,11 @@ from numbers import Real
 from typing import Any, TypeVar
 
 from gpusim import devices
+from gpusim.devices import DeviceLike
 from gpusim.errors import GpusimError
-from gpusim.execution import KernelLike, as_kernel
-from gpusim.prediction import DeviceLike
+from gpusim.frontends.binding import KernelLike, as_kernel
+from gpusim.launch.arguments import Args, keyed
+from gpusim.launch.launch import Shape
 from gpusim.ptx.kernel import Kernel
 from gpusim.system.buffers import Buffer, make_buffer
 from gpusim.system.kernels import Call, KernelCost
@@ -22,7 +24,7 @@ from gpusim.system.operations import (
     Direction,
     Event,
     Graph,
-    Launch,
+    KernelRun,
     Queue,
     Step,
     Synchronize,
@@ -30,8 +32,6 @@ from gpusim.system.operations import (
     Work,
 )
 from gpusim.system.timeline import Timeline
-from gpusim.trace.arguments import Args, keyed
-from gpusim.trace.launch import Shape
 
 MAX_OPERATIONS = 2_000_000
 """In one run. A graph's operations count at each replay."""
@@ -149,7 +149,7 @@ class Stream:
         program = self.program
         named = dict(keyed(args))
         cost = program._cost(Call(program._kernel(kernel), grid, block, named, shared, registers))
-        program._queue(self.name, Launch(cost, cost.uses(named)))
+        program._queue(self.name, KernelRun(cost, cost.uses(named)))
 
     def upload(self, *buffers: Buffer) -> None:
         """Copy each buffer from the host to the GPU. Pageable memory holds up the host."""

@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from hypothesis import strategies as st
 
-from gpusim.devices import Device, device
+from gpusim.devices import Device, DeviceLike, device
 from gpusim.lower.by_hand import Operation, Unit, Warps
-from gpusim.prediction import DeviceLike
 
 Program = Sequence[Warps]
 """The blocks that ``gpusim.simulate`` takes."""

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 
 from gpusim.devices import Device
-from gpusim.execution import trace_launch
 from gpusim.lower.by_hand import Operation, Unit
 from gpusim.result import Prediction
 from gpusim.testing.hardware import ARITHMETIC, GLOBAL, Program
 from gpusim.testing.random_ptx import KernelCase
+from gpusim.trace.execution import trace_launch
 
 _ROUNDING = 1.001  # the simulator's times are whole ticks, and its result is in whole cycles
 

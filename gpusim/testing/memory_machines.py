@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from gpusim import machines
 from gpusim.devices import Device
 from gpusim.expressions import symbol
-from gpusim.machines import DMM, HMM, UMM, Machine, Pattern
+from gpusim.machines import DMM, HMM, UMM, MemoryMachine, Pattern
 from gpusim.testing.hardware import Program
 from gpusim.testing.invariants import expect
 
@@ -24,7 +24,7 @@ class PatternCase:
     latency: int
     pattern: Pattern
 
-    def machine(self, kind: type[DMM] | type[UMM]) -> Machine:
+    def machine(self, kind: type[DMM] | type[UMM]) -> MemoryMachine:
         """A new machine with just enough threads."""
         return kind(self.width, self.latency, self.width * len(self.pattern))
 
@@ -42,7 +42,7 @@ class AlgorithmCase(NamedTuple):
     m: int
     seed: int
 
-    def machine(self) -> Machine:
+    def machine(self) -> MemoryMachine:
         """A new machine."""
         shape = self.width, self.latency, self.threads
         in_step = machines.closed_form(self.name, self.kind).in_step

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from gpusim.launch.buffers import REGION_BITS, WINDOWS
 from gpusim.ptx.modifiers import is_integer, space_of, type_of, types_of
 from gpusim.ptx.syntax import Instruction, Register, Special
 from gpusim.ptx.types import TYPE_BITS
-from gpusim.trace.buffers import REGION_BITS, WINDOWS
 from gpusim.trace.clusters import rank_in
 from gpusim.trace.frame import Action, Frame, Slots
 from gpusim.trace.semantics import Semantics, resolve

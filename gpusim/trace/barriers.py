@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusim._util.arrays import Array
 from gpusim.ptx.modifiers import type_of
 from gpusim.ptx.syntax import Immediate, Instruction
 from gpusim.trace.clusters import in_whole_cluster
@@ -12,7 +13,7 @@ from gpusim.trace.collectives import reader
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import ALL, Frame, Slots
 from gpusim.trace.masks import Mask
-from gpusim.trace.values import Array, Sum, evaluate
+from gpusim.trace.values import Sum, evaluate
 
 BARRIERS_PER_BLOCK = 16
 _U32 = np.dtype(np.uint32)

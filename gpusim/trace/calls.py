@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gpusim._util.arrays import Array
+from gpusim.launch.buffers import HEAP
 from gpusim.ptx.calls import arguments_of, target_of
 from gpusim.ptx.stack import OVERFLOW, STACK_BYTES
 from gpusim.ptx.syntax import Instruction, Symbol
-from gpusim.trace.buffers import HEAP
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Action, Frame, Slots
-from gpusim.trace.printing import Reader, formatted, string_at
-from gpusim.trace.values import Array
+from gpusim.trace.printf import Reader, formatted, string_at
 
 MAX_PRINTS = 1 << 20
 """How many times ``printf`` may be called in one run."""

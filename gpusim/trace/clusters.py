@@ -8,12 +8,13 @@ import math
 
 import numpy as np
 
+from gpusim._util.arrays import Array
+from gpusim.launch.buffers import REGION_BITS, WINDOWS
+from gpusim.launch.launch import Launch
 from gpusim.ptx.syntax import Instruction
-from gpusim.trace.buffers import REGION_BITS, WINDOWS
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Action, Frame, Slots
-from gpusim.trace.launch import Launch
-from gpusim.trace.values import Array, Sum, evaluate
+from gpusim.trace.values import Sum, evaluate
 
 OPCODES = frozenset({"mapa", "getctarank"})
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from gpusim._util.arrays import Array
 from gpusim.ptx.modifiers import type_of
 from gpusim.ptx.syntax import Instruction, Operand, Register
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Action, Frame, Slots
 from gpusim.trace.semantics import dtype_of
-from gpusim.trace.values import Array
 
 _U32, _BOOL = np.dtype(np.uint32), np.dtype(bool)
 

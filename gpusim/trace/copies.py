@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from gpusim._util.arrays import Array
+from gpusim.launch.buffers import WINDOWS
 from gpusim.ptx.modifiers import ATOMIC_OPERATIONS, type_of, width_bytes
 from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Instruction
-from gpusim.trace.buffers import WINDOWS
 from gpusim.trace.clusters import receiving_rows
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Frame, Slots
@@ -14,7 +15,7 @@ from gpusim.trace.records import Access, Extent
 from gpusim.trace.semantics import dtype_of
 from gpusim.trace.tensor_maps import Box, box_at
 from gpusim.trace.transfers import Pointer, Transfer, can_update
-from gpusim.trace.values import ZERO, Array, evaluate
+from gpusim.trace.values import ZERO, evaluate
 
 _U32, _S32 = np.dtype(np.uint32), np.dtype(np.int32)
 

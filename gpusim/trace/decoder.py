@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpusim.errors import GpusimError
+from gpusim.launch.arguments import Arguments
 from gpusim.ptx.flow import BasicBlock, is_barrier, is_jump, syncs_warp
 from gpusim.ptx.idioms import retries
 from gpusim.ptx.modifiers import ACCESSES, BULK, MBARRIERS, TENSOR_MAPS, placing_operands, space_of
 from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import AFTER, AWAIT, Instruction, Register
-from gpusim.trace.arguments import Arguments
 from gpusim.trace.arithmetic import decode_arithmetic
 from gpusim.trace.barriers import Barrier
 from gpusim.trace.calls import decode_call, refusing
@@ -23,10 +23,10 @@ from gpusim.trace.frame import ALL, Action, Frame, Slots
 from gpusim.trace.masks import Mask
 from gpusim.trace.matrices import decode_matrix, matrix_transfer
 from gpusim.trace.mbarriers import Mbarrier
-from gpusim.trace.meetings import Meeting
+from gpusim.trace.taint import Taint
 from gpusim.trace.tensor_maps import MapOperation
 from gpusim.trace.transfers import Transfer
-from gpusim.trace.unknowns import Unknowns
+from gpusim.trace.warp_sync import WarpSync
 
 NO_EFFECT = frozenset(
     {"membar", "fence", "nanosleep", "prefetch", "prefetchu", "pmevent", "applypriority", "discard"}
@@ -54,7 +54,7 @@ class DecodedBlock:
     route: Router
     barrier: Barrier | None
     syncs_warp: bool
-    meeting: Meeting | None
+    meeting: WarpSync | None
 
 
 class Decoder:
@@ -63,7 +63,7 @@ class Decoder:
     def __init__(self, program: Program, arguments: Arguments, for_values: bool) -> None:
         self._program, self._for_values = program, for_values
         self.slots = Slots(program, arguments)
-        self.unknowns = Unknowns(program, arguments, self.slots)
+        self.unknowns = Taint(program, arguments, self.slots)
         flow = program.flow
         counted = set(flow.loops).difference(retries(program).values())
         self._loop_exits = {block for loop in counted for block in flow.exits(loop)}
@@ -84,7 +84,7 @@ class Decoder:
             barrier = Barrier(instruction, self.slots) if is_barrier(instruction) else None
             syncs = any(map(syncs_warp, block.instructions))
             may_meet = instruction in self._program.partners
-            meeting = Meeting(instruction, self.slots) if may_meet else None
+            meeting = WarpSync(instruction, self.slots) if may_meet else None
             return DecodedBlock(block, actions, self._router(instruction), barrier, syncs, meeting)
         except Fault as fault:
             raise self.error(instruction, fault) from None

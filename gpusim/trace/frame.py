@@ -6,19 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from gpusim._util.arrays import Array
+from gpusim.launch.arguments import Arguments, Field
+from gpusim.launch.launch import Launch
+from gpusim.launch.tensor_map import Fields
 from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Immediate, Instruction, Operand, Register, Sink, Special, Symbol
 from gpusim.ptx.types import TYPE_BITS
-from gpusim.trace.arguments import Arguments, Field
 from gpusim.trace.faults import Fault
-from gpusim.trace.launch import Launch
 from gpusim.trace.masks import Mask, Masks
 from gpusim.trace.memory import Locator, Memory
 from gpusim.trace.records import Access
 from gpusim.trace.semantics.table import select
 from gpusim.trace.specials import SPECIALS, Geometry
-from gpusim.trace.tensor_arguments import Fields
-from gpusim.trace.values import ZERO, Algebra, Array, Sum, Value
+from gpusim.trace.values import ZERO, Algebra, Sum, Value
 
 ALL = -1
 """Every register, as a set of slots."""

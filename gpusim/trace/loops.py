@@ -4,18 +4,19 @@ import math
 
 import numpy as np
 
+from gpusim._util.arrays import Array
 from gpusim.ptx.flow import Loop, is_jump
 from gpusim.ptx.modifiers import MBARRIER_WAITS, MBARRIERS, READS_MEMORY, WRITES_MEMORY, space_of
 from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Instruction, Register, Special
-from gpusim.trace.endless import Cycle, Vigil, exit_state
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Frame, Slots
+from gpusim.trace.livelock import Cycle, Vigil, exit_state
 from gpusim.trace.records import Trace
 from gpusim.trace.skipping import Budget, Strider
 from gpusim.trace.specials import TIMERS
 from gpusim.trace.trips import NEVER, UNKNOWN, Sides, earliest, trips_until_change
-from gpusim.trace.values import Array, Sum, Value
+from gpusim.trace.values import Sum, Value
 
 ENDLESS = "this loop never ends"
 

@@ -4,7 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gpusim.trace.values import Algebra, Array, Sum, Value
+from gpusim._util.arrays import Array
+from gpusim.trace.values import Algebra, Sum, Value
 
 _BOOL = np.dtype(bool)
 

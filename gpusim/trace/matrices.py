@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gpusim._util.arrays import Array
 from gpusim.ptx.fragments import LANES, Product, product_of
 from gpusim.ptx.modifiers import PRODUCTS
 from gpusim.ptx.program import Program
@@ -13,7 +14,6 @@ from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Action, Frame, Slots
 from gpusim.trace.products import by_warp, fragments_of, multiplier, write_by_warp
 from gpusim.trace.transfers import Transfer
-from gpusim.trace.values import Array
 from gpusim.trace.warpgroups import decode_warpgroup_product
 
 OPCODES = PRODUCTS | {"ldmatrix", "stmatrix", "movmatrix"}

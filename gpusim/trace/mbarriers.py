@@ -6,10 +6,11 @@ every wait is taken to succeed, so loops can be skipped, and the engine makes wa
 
 import numpy as np
 
+from gpusim._util.arrays import Array
+from gpusim.launch.buffers import WINDOWS
 from gpusim.ptx.modifiers import MBARRIER_WAITS
 from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Immediate, Instruction
-from gpusim.trace.buffers import WINDOWS
 from gpusim.trace.clusters import receiving_rows
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Frame, Slots
@@ -17,7 +18,7 @@ from gpusim.trace.memory import elements
 from gpusim.trace.records import Access
 from gpusim.trace.semantics.movement import MBARRIER_COUNT_BITS as _BITS
 from gpusim.trace.transfers import Pointer
-from gpusim.trace.values import ONE, ZERO, Array, Sum
+from gpusim.trace.values import ONE, ZERO, Sum
 
 _U32, _WORD = np.dtype(np.uint32), np.dtype(np.int64)
 _COUNT = (1 << _BITS) - 1

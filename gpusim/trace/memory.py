@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gpusim.trace.arguments import Arguments
-from gpusim.trace.buffers import (
+from gpusim._util.arrays import Array
+from gpusim.launch.arguments import Arguments
+from gpusim.launch.buffers import (
     HEAP,
     MAX_BUFFER_BYTES,
     MAX_STORED_BYTES,
@@ -17,7 +18,7 @@ from gpusim.trace.buffers import (
 )
 from gpusim.trace.faults import Fault
 from gpusim.trace.masks import Mask, Masks
-from gpusim.trace.values import Algebra, Array, Sum, evaluate
+from gpusim.trace.values import Algebra, Sum, evaluate
 
 _FILL_ELEMENTS = 1 << 20
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from gpusim._util.arrays import Array
 from gpusim.ptx.fragments import (
     LANES,
     Places,
@@ -28,7 +29,6 @@ from gpusim.trace.semantics.float8 import values_of
 from gpusim.trace.semantics.formats import ROUNDINGS, widen
 from gpusim.trace.semantics.integer import saturate
 from gpusim.trace.semantics.rounded import rounded
-from gpusim.trace.values import Array
 
 Multiplier = Callable[[Array, Array, Array], Array]
 """From A, B transposed and C, each with a first axis over warps, to D."""

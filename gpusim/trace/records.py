@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusim._util.arrays import Array
 from gpusim.ptx.flow import BasicBlock
 from gpusim.ptx.syntax import Instruction
 from gpusim.trace.masks import Mask
-from gpusim.trace.values import Array, Sum, evaluate
+from gpusim.trace.values import Sum, evaluate
 
 
 class Extent(NamedTuple):

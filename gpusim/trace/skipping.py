@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusim._util.arrays import Array
 from gpusim.trace.records import Skip, Trace
-from gpusim.trace.values import Array
 
 _MOST_RUNS = 8
 _EVEN_RUN_TRIPS, _RAGGED_RUN_TRIPS = 48, 8

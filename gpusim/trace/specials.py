@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from gpusim.trace.buffers import WORKSPACE
-from gpusim.trace.launch import Launch
-from gpusim.trace.values import Array, Sum, Value
+from gpusim._util.arrays import Array
+from gpusim.launch.buffers import WORKSPACE
+from gpusim.launch.launch import Launch
+from gpusim.trace.values import Sum, Value
 
 
 class Geometry:

@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusim._util.arrays import Array
+from gpusim.launch.tensor_map import ELEMENT_TYPES, MAX_BOX, SWIZZLES_BYTES, Fields, map_key
 from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Address, Immediate, Instruction
 from gpusim.ptx.types import TYPE_BITS
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Frame, Slots
 from gpusim.trace.records import Extent
-from gpusim.trace.tensor_arguments import ELEMENT_TYPES, MAX_BOX, SWIZZLES_BYTES, Fields, map_key
 from gpusim.trace.transfers import Pointer
-from gpusim.trace.values import ONE, ZERO, Array, Sum, Value, evaluate
+from gpusim.trace.values import ONE, ZERO, Sum, Value, evaluate
 
 _FIELDS = {"global_address", "rank", "box_dim", "global_dim", "global_stride", "element_stride"}
 _FIELDS |= {"elemtype", "interleave_layout", "swizzle_mode", "swizzle_atomicity", "fill_mode"}

@@ -5,24 +5,24 @@ from functools import reduce
 
 import numpy as np
 
-from gpusim import progress
+from gpusim._util import progress
+from gpusim._util.arrays import Array
 from gpusim.errors import GpusimError
+from gpusim.launch.arguments import Arguments
+from gpusim.launch.buffers import MAX_STORED_BYTES, Buffer, window
+from gpusim.launch.launch import Launch
 from gpusim.ptx.flow import EXIT, BasicBlock, Loop
 from gpusim.ptx.program import Program
-from gpusim.trace.arguments import Arguments
 from gpusim.trace.barriers import Waiter, Waiting
-from gpusim.trace.buffers import MAX_STORED_BYTES, Buffer, window
 from gpusim.trace.decoder import DecodedBlock, Decoder
 from gpusim.trace.faults import EndlessWait, Fault
 from gpusim.trace.frame import ALL, Frame
-from gpusim.trace.launch import Launch
 from gpusim.trace.loops import ENDLESS, LoopFacts, Visit
 from gpusim.trace.masks import Mask
-from gpusim.trace.meetings import Meeting, Meetings
 from gpusim.trace.memory import Memory
 from gpusim.trace.records import Step, Trace
 from gpusim.trace.skipping import Budget
-from gpusim.trace.values import Array
+from gpusim.trace.warp_sync import WarpSync, WarpSyncs
 
 _PIECE_INSTRUCTIONS = 1 << 16
 _PIECE_WORK, _PIECE_WORK_PER_LANE = 1 << 24, 64
@@ -93,7 +93,7 @@ class _Batch:
         self._held: dict[int, Mask] = {}  # at a warp-wide instruction, while a lane spins
         self._excused: set[int] = set()  # where that wait would be for ever
         self._waiting = Waiting(self._frame)
-        self._meetings = Meetings(self._frame)
+        self._meetings = WarpSyncs(self._frame)
         self._visits: dict[Loop, Visit] = {}
         self._piece_start = 0, 0
         lanes = max(self._frame.shape[0] * self._frame.shape[1], 1 << 13)
@@ -143,7 +143,7 @@ class _Batch:
                         self._execute(decoded)
         return False
 
-    def _join(self, meeting: Meeting, at: int) -> bool:
+    def _join(self, meeting: WarpSync, at: int) -> bool:
         """Hold back the lanes whose partners are elsewhere. Returns whether any lane goes on."""
         goes_on = self._meetings.arrive(meeting, at, self._outside_meetings())
         self._frame.needed_elsewhere = self._needed_elsewhere()

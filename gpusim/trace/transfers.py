@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from gpusim._util.arrays import Array
+from gpusim.launch.buffers import WINDOWS, Buffer
 from gpusim.ptx.modifiers import (
     ATOMIC_OPERATIONS,
     ATOMICS,
@@ -16,7 +18,6 @@ from gpusim.ptx.modifiers import (
 from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Instruction, Symbol
 from gpusim.ptx.types import TYPE_BITS
-from gpusim.trace.buffers import WINDOWS, Buffer
 from gpusim.trace.clusters import without_rank
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Frame, Slots
@@ -24,7 +25,7 @@ from gpusim.trace.masks import Mask
 from gpusim.trace.records import Access
 from gpusim.trace.semantics import dtype_of
 from gpusim.trace.semantics.table import HALVES
-from gpusim.trace.values import ZERO, Array, Sum, evaluate
+from gpusim.trace.values import ZERO, Sum, evaluate
 
 _HINTS = "weak volatile relaxed acquire release acq_rel mmio cta cluster gpu sys nc v2 v4 v8 L1 L2"
 _KNOWN = {*_HINTS.split(), "ca", "cg", "cs", "lu", "cv", "wb", "wt", *SPACES, *TYPE_BITS}

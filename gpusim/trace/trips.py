@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from gpusim._util.arrays import Array
 from gpusim.ptx.modifiers import type_of
 from gpusim.ptx.syntax import Instruction
 from gpusim.ptx.types import TYPE_BITS
 from gpusim.trace.arithmetic import ORDERINGS
-from gpusim.trace.values import Algebra, Array, Sum, Value, evaluate
+from gpusim.trace.values import Algebra, Sum, Value, evaluate
 
 NEVER = 1 << 62
 UNKNOWN = -1

@@ -10,9 +10,9 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from gpusim._util.arrays import Array
+
 Result = TypeVar("Result")
 
 _MEMO_BYTES = 1 << 25

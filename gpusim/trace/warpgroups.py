@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpusim._util.arrays import Array
 from gpusim.ptx.fragments import LANES, WARPGROUP_WARPS, Product, accumulator_tiling, factor_tiling
 from gpusim.ptx.syntax import Group, Immediate, Instruction, Operand
 from gpusim.ptx.types import TYPE_BITS
@@ -10,7 +11,6 @@ from gpusim.trace.copies import swizzled
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Action, Frame, Slots
 from gpusim.trace.products import Fragment, by_warp, multiplier, numbers_in, tiled
-from gpusim.trace.values import Array
 
 _WARP_ROWS = 16
 _CORE_ROWS, _CORE_BYTES = 8, 16

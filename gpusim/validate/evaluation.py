@@ -5,22 +5,13 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-import gpusim
+from gpusim.cases.case import TOTALS, Case, timing_us
+from gpusim.cases.running import for_each, launched
+from gpusim.classic import compare
 from gpusim.devices import Device
 from gpusim.errors import GpusimError
-from gpusim.validate.case import Case, timing_us
-from gpusim.validate.running import for_each, launched
 
 #: Counters that add up over launches, under their names in a prediction.
-TOTALS = (
-    "global_load_requests",
-    "global_load_sectors",
-    "global_store_requests",
-    "global_store_sectors",
-    "shared_load_bank_conflicts",
-    "dram_read_bytes",
-    "dram_write_bytes",
-)
 
 
 @dataclass(frozen=True)
@@ -76,7 +67,7 @@ def _outcome(case: Case, machine: Device, models: Sequence[Path]) -> Outcome:
     if case.program:
         return Outcome(case, case.program(machine))
     compared = [
-        (each.weight, launched(gpusim.compare, each, machine, case.cache, models=models))
+        (each.weight, launched(compare, each, machine, case.cache, models=models))
         for each in case.launches
     ]
     results = [(weight, comparison.prediction) for weight, comparison in compared]

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
-from gpusim.jit import compiled
+from gpusim._util.jit import compiled
 from gpusim.trace.semantics.table import DType, Lanes
 
 

@@ -1,0 +1,1 @@
+"""Questions that take many predictions: advice, closed forms and what-if studies."""

@@ -1,0 +1,7 @@
+"""What would help most, and how two predictions differ."""
+
+from gpusim.analysis.advice.advising import advise
+from gpusim.analysis.advice.difference import Difference, diff
+from gpusim.analysis.advice.records import Advice, Remedy, Upgrade
+
+__all__ = ["Advice", "Difference", "Remedy", "Upgrade", "advise", "diff"]

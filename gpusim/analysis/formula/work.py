@@ -1,0 +1,111 @@
+"""The work of one launch, unit by unit: the numbers behind a formula's throughput terms."""
+
+from collections import Counter
+
+import msgspec
+import numpy as np
+
+from gpusim._util.arrays import Array
+from gpusim.codegen.operations import ARITHMETIC, Trait, Unit
+from gpusim.codegen.pipes import multiplies_on_fp32
+from gpusim.codegen.tensor import PASSES_PER_CYCLE
+from gpusim.lower.chunks import Lowering, Target
+from gpusim.lower.counting import FP32_FLOPS, FP64_FLOPS, INSTRUCTIONS, Quantity, count, totals
+from gpusim.sampling.census import Census
+
+_KINDS = {
+    Unit.SHARED_LOAD: "shared",
+    Unit.SHARED_STORE: "shared",
+    Unit.SHARED_ATOMIC: "shared_atomic",
+    Unit.GLOBAL_LOAD: "load",
+    Unit.LOCAL_LOAD: "load",
+    Unit.GLOBAL_STORE: "store",
+    Unit.LOCAL_STORE: "store",
+    Unit.GLOBAL_ATOMIC: "store",
+}
+_NARROW_OPERANDS = 2
+
+
+def work(lowering: Lowering, target: Target, census: Census) -> dict[str, float]:
+    """Sums over the launch, from a lowering of the census's blocks."""
+    sums = totals(count(lowering), census.shares)
+    traffic = _traffic(sums)
+    if traffic["shared_wavefronts"]:
+        halved = _traffic(totals(count(_with_half_the_banks(lowering, target)), census.shares))
+        traffic["banked_wavefronts"] = halved["shared_wavefronts"] - traffic["shared_wavefronts"]
+    return {
+        "warp_instructions": sums[INSTRUCTIONS],
+        "flops": sums[FP32_FLOPS] + sums[FP64_FLOPS],
+        **traffic,
+        **_operations(_executions(lowering, target, census.shares), target),
+        **_atomics(lowering, sums, census),
+    }
+
+
+def _traffic(sums: Counter[Quantity]) -> Counter[str]:
+    traffic: Counter[str] = Counter()
+    for (name, unit, instruction), amount in sums.items():
+        if unit in _KINDS:
+            traffic[f"{_KINDS[unit]}_{name}"] += amount
+            if name == "requests" and amount == sums[Quantity("wavefronts", unit, instruction)]:
+                traffic[f"{_KINDS[unit]}_singles"] += amount
+    for kind in ("load", "store"):
+        traffic[f"{kind}_ideal"] = traffic[f"{kind}_wavefronts"] - traffic[f"{kind}_conflicts"]
+    return traffic
+
+
+def _with_half_the_banks(lowering: Lowering, target: Target) -> Lowering:
+    """A broadcast needs no more passes with fewer banks, and a row of words twice as many."""
+    device = target.device
+    shared = msgspec.structs.replace(device.shared, banks=max(device.shared.banks // 2, 1))
+    halved = msgspec.structs.replace(device, shared=shared)
+    return Lowering(lowering.trace, target._replace(device=halved))
+
+
+def _executions(lowering: Lowering, target: Target, shares: Array) -> Array:
+    """How often each operation of the code is executed."""
+    executions = np.zeros(len(target.code.ops))
+    for (first_op, end_op, key), uses in lowering.routine_uses.items():
+        executions[first_op:end_op] += uses * (lowering.tables[key].sum(axis=1) * shares).sum()
+    return executions
+
+
+def _operations(executions: Array, target: Target) -> dict[str, float]:
+    ops = target.code.ops
+    passes = np.bincount(ops["unit"], executions * ops["passes"], len(Unit))
+    if multiplies_on_fp32(target.device):
+        passes[[Unit.FP32, Unit.IMUL]] = passes[Unit.FP32] + passes[Unit.IMUL], 0
+    issued, is_wide = executions * (ops["unit"] != Unit.JOIN), ops["reads"] > _NARROW_OPERANDS
+    return {
+        **{f"{unit.name.lower()}_passes": passes[unit] for unit in ARITHMETIC},
+        "tensor_cycles": passes[Unit.TENSOR] / PASSES_PER_CYCLE,
+        "shuffles": passes[Unit.SHUFFLE],
+        "spills": passes[Unit.SPILL],
+        "narrow_instructions": issued[~is_wide].sum(),
+        "wide_instructions": issued[is_wide].sum(),
+        "wide_operands": (issued * ops["reads"])[is_wide].sum(),
+    }
+
+
+def _atomics(lowering: Lowering, sums: Counter[Quantity], census: Census) -> dict[str, float]:
+    """L2 applies the updates of one address in turn, unless the warp has combined them."""
+    patterns = {
+        instruction: pattern
+        for pattern, instruction, _ in reversed(lowering.pattern_uses)
+        if pattern.unit == Unit.GLOBAL_ATOMIC and pattern.mask.lanes.any()
+    }
+    updates = spread = 0.0
+    for instruction, pattern in patterns.items():
+        footprints = lowering.layouts[pattern].footprints
+        footprints = footprints[footprints["sectors"] > 0]
+        lines, sectors = (
+            sums[Quantity(name, pattern.unit, instruction)] for name in ("lines", "sectors")
+        )
+        updates += lines * (1 if Trait.COMBINED in pattern.traits else footprints["repeats"].mean())
+        spread += sectors * (footprints["addresses"] > footprints["line_count"]).mean()
+    spans = {census.spans[each] for each in patterns if each in census.spans}
+    return {
+        "atomic_updates": updates,
+        "atomic_sectors": spread,
+        "atomic_span_bytes": sum(high - low for low, high in spans),
+    }

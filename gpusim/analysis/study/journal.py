@@ -1,0 +1,99 @@
+"""Finished predictions on disk, a line for each, from which a killed study resumes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from gpusim._util.paths import cache_folder
+from gpusim.analysis.study.run_result import RunResult
+from gpusim.errors import GpusimError
+
+FORMAT = 1
+
+_MAX_HEADER_BYTES = 1000
+
+
+class _Header(msgspec.Struct):
+    gpusim_journal: int  # the format
+    study: str = ""  # its fingerprint
+
+
+class Journal:
+    """The outcomes so far, by the keys of their runs."""
+
+    def __init__(self, file: BinaryIO | None, fingerprint: str) -> None:
+        self.outcomes: dict[str, RunResult] = {}
+        self._file = file
+        if file:
+            self._start(file, _Header(FORMAT, fingerprint))
+
+    def add(self, key: str, outcome: RunResult) -> None:
+        """Keep an outcome. Once this returns, it outlives the process."""
+        self.outcomes[key] = outcome
+        if self._file:
+            self._append(self._file, (key, outcome))
+
+    def _start(self, file: BinaryIO, header: _Header) -> None:
+        file.seek(0)
+        first = file.readline(_MAX_HEADER_BYTES)
+        if not first:
+            self._append(file, header)
+            return
+        _check(first, header, file.name)
+        line = first
+        for line in file:
+            with suppress(msgspec.DecodeError):  # a line that a kill cut short is done again
+                self.outcomes.update([msgspec.json.decode(line, type=tuple[str, RunResult])])
+        if not line.endswith(b"\n"):
+            file.write(b"\n")
+
+    @staticmethod
+    def _append(file: BinaryIO, record: object) -> None:
+        file.write(msgspec.json.encode(record) + b"\n")
+        file.flush()
+
+
+def _check(line: bytes, wanted: _Header, name: str) -> None:
+    try:
+        found = msgspec.json.decode(line, type=_Header)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise GpusimError(f"--journal {name}: that file is not a journal; name a new one") from None
+    if found.gpusim_journal != FORMAT:
+        raise GpusimError(
+            f"--journal {name} has format {found.gpusim_journal}, and this gpusim reads {FORMAT}. "
+            "Upgrade gpusim, or name a new one."
+        )
+    if found != wanted:
+        raise GpusimError(
+            f"--journal {name} holds results of another study: its points, its files or gpusim "
+            "have changed since. Delete it, or name a new one."
+        )
+
+
+@contextmanager
+def journal(path: Path | None, fingerprint: str) -> Iterator[Journal]:
+    """The journal in a file, which stays. Without one, the cache holds it until the study ends."""
+    if path:
+        with _opened(path) as file:
+            yield Journal(file, fingerprint)
+        return
+    path = cache_folder("studies") / f"{FORMAT}-{fingerprint}.jsonl"
+    try:
+        file = path.open("a+b")
+    except OSError:  # as elsewhere, a cache that cannot be written only costs time
+        yield Journal(None, fingerprint)
+        return
+    with file:
+        yield Journal(file, fingerprint)
+    with suppress(OSError):
+        path.unlink()
+
+
+def _opened(path: Path) -> BinaryIO:
+    try:
+        return path.open("a+b")
+    except OSError as error:
+        raise GpusimError(f"--journal {path}: {error.strerror}; choose another place") from None

@@ -1,0 +1,17 @@
+"""What a study keeps of one prediction."""
+
+import msgspec
+
+
+class RunResult(msgspec.Struct, frozen=True):
+    """A prediction's main figures, or else the reason why the launch was refused."""
+
+    time_us: float = 0.0
+    limiter: str = ""
+    occupancy: float = 0.0
+    registers_per_thread: int = 0
+    dram_bytes: int = 0
+    sampling_error: float = 0.0
+    assumptions: tuple[str, ...] = ()
+    kernel: str = ""
+    refused: str | None = None

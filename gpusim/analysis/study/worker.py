@@ -1,0 +1,115 @@
+"""Make one prediction of a study, wherever that runs."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from gpusim._util.version import VERSION
+from gpusim.analysis.study.inputs import file_hash, loaded
+from gpusim.analysis.study.points import Build, Run
+from gpusim.analysis.study.run_result import RunResult
+from gpusim.analysis.study.settings import unwrapped
+from gpusim.analysis.study.traces import RememberingTracer
+from gpusim.errors import GpusimError
+from gpusim.ptx.kernel import Kernel
+from gpusim.result import Prediction
+
+
+class Task(NamedTuple):
+    """A run, with the version of gpusim and the hashes of the files that its study began with."""
+
+    run: Run
+    version: str
+    inputs: Mapping[str, str]
+
+
+class _Latest(threading.local):
+    """What this thread worked on last. Tasks that share a kernel or a trace come in a row."""
+
+    def __init__(self) -> None:
+        self.stamps = ""
+        self.kernels: dict[str, Kernel] = {}
+        self.tracers: dict[str, RememberingTracer] = {}
+
+
+_latest = _Latest()
+
+
+def forget() -> None:
+    """Free the kernel and the traces that this thread holds."""
+    _latest.kernels, _latest.tracers = {}, {}
+
+
+def work(task: Task) -> RunResult:
+    """The outcome of a run. An error is raised only if the whole study must stop."""
+    _check_unchanged(task)
+    try:
+        return _outcome(_predicted(task.run))
+    except GpusimError as error:
+        return RunResult(refused=str(error))
+
+
+def _check_unchanged(task: Task) -> None:
+    if task.version != VERSION:
+        raise GpusimError(f"a worker has gpusim {VERSION}; install {task.version} on every worker")
+    stamps = repr([(*each, _saved_ns(each[0])) for each in task.inputs.items()])
+    if stamps != _latest.stamps:
+        for name, known in task.inputs.items():
+            if file_hash(name) != known:
+                raise GpusimError(f"{name} has changed since the study began; run it again")
+        forget()
+        _latest.stamps = stamps
+
+
+def _saved_ns(name: str) -> int:
+    if not Path(name).is_file():
+        raise GpusimError(f"a worker cannot find {name}; each must see the files at the same paths")
+    return Path(name).stat().st_mtime_ns
+
+
+def _kernel(build: Build) -> Kernel:
+    if repr(build) not in _latest.kernels:
+        _latest.kernels = {repr(build): loaded(build)}
+    return _latest.kernels[repr(build)]
+
+
+def _predicted(run: Run) -> Prediction:
+    from gpusim.prediction.predict import (  # a process that only hands out work needs none
+        examine,
+        prepare,
+    )
+
+    call, machine = run.call, run.device.value.replace(dict(run.changes))
+    prepared = prepare(
+        _kernel(call.build),
+        machine,
+        grid=call.grid,
+        block=call.block,
+        args={key: unwrapped(value) for key, value in call.args},
+        shared=call.shared,
+        cache=run.cache,
+        registers=run.registers,
+    )
+    tracer = _latest.tracers.get(repr(call))
+    if tracer is None or tracer.program is not prepared.job.tracer.program:
+        tracer = RememberingTracer(prepared.job.tracer)
+        _latest.tracers = {repr(call): tracer}
+    job = replace(prepared.job, tracer=tracer)
+    return examine(prepared._replace(job=job), run.exact).prediction
+
+
+def _outcome(prediction: Prediction) -> RunResult:
+    """The note on sampling differs from point to point, so a figure takes its place."""
+    counters = prediction.counters
+    return RunResult(
+        time_us=prediction.time_us,
+        limiter=prediction.limiter,
+        occupancy=prediction.occupancy.theoretical,
+        registers_per_thread=prediction.launch.registers_per_thread,
+        dram_bytes=counters.dram_read_bytes + counters.dram_write_bytes,
+        sampling_error=prediction.sampling.relative_error,
+        assumptions=tuple(each for each in prediction.assumptions if "--exact" not in each),
+        kernel=prediction.kernel,
+    )

@@ -1,0 +1,1 @@
+"""Tables of measured launches, published or a user's own, for validate, features and learn."""

@@ -1,0 +1,110 @@
+"""How each row of the microbenchmark sets was launched and timed."""
+
+from dataclasses import replace
+from functools import cache
+
+from gpusim.cases.case import Case, Chain, Launch
+from gpusim.cases.published import DIFFERENCES, device_name, measured, source
+from gpusim.cases.table import Row
+from gpusim.devices import device
+
+#: Rows without a clock take the one that the same author's latency runs recorded on that GPU.
+_CLOCKS_MHZ = {
+    "A100-40GB": 1410,
+    "A100-SXM4-80GB": 1410,
+    "A40": 1740,
+    "GH200": 1980,
+    "H100-PCIe": 1755,
+    "L40": 2490,
+    "V100-PCIe": 1380,
+}
+
+_HOPS_PER_TRIP = 32
+_FEWEST_HOPS = 4096
+_ABOVE_ANY_L1_BYTES = 1 << 20
+_COLD_NODES = 1 << 17
+
+
+def latency(row: Row) -> Case:
+    """A pointer chase of a million hops or more, scaled up from as few as give the same figure.
+
+    A buffer that L1 may hold is chased twice, and the difference leaves out the first lap's misses.
+    One that L2 may hold is chased for a whole lap, warm. In one of more than twice L2 every hop
+    misses, as it does in a cold start on a smaller buffer.
+    """
+    node_bytes, hops = row.integer("node_bytes"), row.integer("hops")
+    size_bytes = row.positive("buffer_kib") * 1024
+    cold = size_bytes > 2 * _l2_bytes(device_name(row))
+    nodes = _COLD_NODES if cold else max(1, round(size_bytes / node_bytes))
+    run = _FEWEST_HOPS if cold else max(_FEWEST_HOPS, nodes + -nodes % _HOPS_PER_TRIP)
+    weights = {run: hops / run}
+    if size_bytes < _ABOVE_ANY_L1_BYTES:
+        weights = {run: -hops / run, 2 * run: hops / run}
+    chain = Chain(nodes, node_bytes)
+    launches = [
+        replace(_launch(row, "pointer_chase", chain=chain, hops=count), weight=weight)
+        for count, weight in weights.items()
+    ]
+    case = _case(row, row.positive("derived_latency_ns") * hops / 1e3, "buffer_kib", *launches)
+    return replace(case, cache="cold" if cold else "warm")
+
+
+def stream_occupancy(row: Row) -> Case:
+    """One element for each thread, with the resident blocks capped."""
+    launch = _launch(row, f"stream_{row['kernel']}", n=row.integer("elements"), touch=0)
+    case = _case(row, _us(row, "derived_time_ms"), "block blocks_per_sm", launch)
+    return replace(case, settings={**case.settings, "sm.max_blocks": row.integer("blocks_per_sm")})
+
+
+def l2_sweep(row: Row) -> Case:
+    """Many blocks that read the same few chunks."""
+    launch = _launch(row, row["kernel"], chunks=row.integer("chunks"))
+    return _case(row, _us(row, "derived_best_time_ms"), "chunks", launch)
+
+
+def l1_strides(row: Row) -> Case:
+    """One block that reads L1 in a fixed pattern. The table gives cycles for each warp's load."""
+    step = "stride_elements" if row["kernel"] == "stride" else "pitch_elements"
+    loads, block = row.integer("loads_per_thread"), (row.integer("block_x"), row.integer("block_y"))
+    args: dict[str | int, int] = {"step": row.integer(step), "loads": loads, "zero": 0}
+    launch = Launch(source("micro"), f"{row['kernel']}_{row['dtype']}", (1,), block, args)
+    cycles = row.positive("cycles_per_warp_load") * loads * block[0] * block[1] / 32
+    return _case(row, cycles / row.positive("clock_mhz"), f"dtype block_x {step}", launch)
+
+
+def roofline(row: Row) -> Case:
+    """One wave of FMA chains: the mean of launches made back to back, at the sampled clock."""
+    launch = replace(
+        _launch(row, f"roofline_{row['version']}"),
+        source=source("roofline"),
+        defines={"STEPS": str(row.integer("fma_steps"))},
+    )
+    case = _case(row, _us(row, "derived_time_ms"), "fma_steps clock_mhz device_index", launch)
+    return replace(case, timing="batch")
+
+
+@cache
+def _l2_bytes(name: str) -> int:
+    return device(name).l2.size_bytes
+
+
+def _us(row: Row, column_ms: str) -> float:
+    return row.positive(column_ms) * 1e3
+
+
+def _launch(row: Row, kernel: str, **args: int | Chain) -> Launch:
+    named: dict[str | int, int | Chain] = dict(args.items())
+    return Launch(source("micro"), kernel, row.shape("grid"), row.shape("block"), named)
+
+
+def _case(row: Row, measured_us: float, parameters: str, *launches: Launch) -> Case:
+    """A case that is timed around one warm launch."""
+    clock = row.positive("clock_mhz") if row.get("clock_mhz") else _CLOCKS_MHZ.get(row["gpu"])
+    return replace(
+        measured(row, measured_us, parameters),
+        launches=launches,
+        cache="warm",
+        timing="events",
+        settings=DIFFERENCES.get(row["gpu"], {}) | ({"sm.clock_mhz": clock} if clock else {}),
+        campaign=row.get("version"),
+    )

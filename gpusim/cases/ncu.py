@@ -1,0 +1,196 @@
+"""Nsight Compute's CSV: the details page and the raw page."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from gpusim.cases.record import Record
+from gpusim.cases.table import Row, decimal_mark, key
+
+Units = Mapping[str, float]
+
+_SECONDS = {"n": 1e-9, "u": 1e-6, "m": 1e-3, "": 1.0}
+_PREFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
+
+# Each unit by its key, with the factor that leads to gpusim's unit.
+_TO_US = {p + name: 1e6 * size for p, size in _SECONDS.items() for name in ("s", "second")}
+_TO_MHZ = {f"{p}hz": size / 1e6 for p, size in _PREFIXES.items()}
+_TO_MHZ |= {f"cycle_{name}": 1 / size for name, size in _TO_US.items()}
+_TO_BYTES = {f"{p}byte{per}": size for p, size in _PREFIXES.items() for per in ("", "_block")}
+_TO_COUNT = dict.fromkeys(("", "sector", "request", "register_thread"), 1.0)
+_TO_SHARE = {"": 0.01}  # "%" has no letters
+
+#: Nsight Compute prints these as whole numbers, so a mark in one can only group its digits.
+_WHOLE = {"ns", "nsecond", "byte", "byte_block", *_TO_COUNT}
+
+_DURATION = ("gpu__time_duration.sum", "Duration")
+_CLOCK = ("gpc__cycles_elapsed.avg.per_second", "sm__cycles_elapsed.avg.per_second", "SM Frequency")
+_SHARED = ("launch__shared_mem_per_block_dynamic", "Dynamic Shared Memory Per Block")
+_REGISTERS = ("launch__registers_per_thread", "Registers Per Thread")
+_L2_READS = "lts__t_sectors_srcunit_tex_op_read{}.sum"
+_GLOBAL = "l1tex__t_{}_pipe_lsu_mem_global_op_{}.sum"
+
+#: Each counter's metric names and labels, and its units.
+_COUNTERS: dict[str, tuple[tuple[str, ...], Units]] = {
+    "global_load_requests": ((_GLOBAL.format("requests", "ld"),), _TO_COUNT),
+    "global_load_sectors": ((_GLOBAL.format("sectors", "ld"),), _TO_COUNT),
+    "global_store_requests": ((_GLOBAL.format("requests", "st"),), _TO_COUNT),
+    "global_store_sectors": ((_GLOBAL.format("sectors", "st"),), _TO_COUNT),
+    "shared_load_bank_conflicts": (
+        ("l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_ld.sum",),
+        _TO_COUNT,
+    ),
+    "dram_read_bytes": (("dram__bytes_read.sum",), _TO_BYTES),
+    "dram_write_bytes": (("dram__bytes_write.sum",), _TO_BYTES),
+    "dram_bytes": (("dram__bytes.sum",), _TO_BYTES),
+    "l1_hit_rate": (("l1tex__t_sector_hit_rate.pct", "L1/TEX Hit Rate"), _TO_SHARE),
+    "achieved_occupancy": (
+        ("sm__warps_active.avg.pct_of_peak_sustained_active", "Achieved Occupancy"),
+        _TO_SHARE,
+    ),
+}
+
+_LAUNCH = ("id", "process_id", "kernel_name", "grid_size", "block_size")
+_LABEL = re.compile(r".* \((\w+__[\w.]+)\)")  # before the name, with --print-metric-name label-name
+_NO_VALUE = ("", "n/a", "nan", "no data")
+
+
+@dataclass(frozen=True)
+class _Metric:
+    place: str
+    text: str
+    unit: str
+
+
+@dataclass
+class _Profile:
+    """One launch: its leading columns, and its metrics by key."""
+
+    row: Row
+    metrics: dict[str, _Metric] = field(default_factory=dict)
+
+    def value(self, names: Sequence[str], units: Units, decimal: str | None) -> float | None:
+        """The first of these metrics that has a value, in gpusim's unit."""
+        for name in names:
+            metric = self.metrics.get(key(name))
+            if metric and metric.text.lower() not in _NO_VALUE:
+                cell = Row(metric.place, {name: metric.text.removesuffix("%").strip()}, decimal)
+                if (unit := key(metric.unit)) not in units:
+                    raise cell.error(
+                        f"the unit of {name} is '{metric.unit}'. Keep the units that ncu wrote,"
+                        " which on the raw page are the line under the header."
+                    )
+                return cell.number(name, unit in _WHOLE and units is not _TO_SHARE) * units[unit]
+        return None
+
+    def text(self, name: str) -> str:
+        """A metric as it is written, or empty text."""
+        return metric.text if (metric := self.metrics.get(key(name))) else ""
+
+    def shape(self, name: str) -> tuple[int, ...] | None:
+        """The grid or the block. Older files have it only as metrics, on the raw page."""
+        if self.row.get(f"{name}_size"):
+            return self.row.shape(f"{name}_size")
+        sizes = {axis: self.text(f"launch__{name}_dim_{axis}") for axis in "xyz"}
+        return tuple(map(Row(self.row.place, sizes).integer, sizes)) if sizes["x"] else None
+
+
+def is_header(keys: list[str]) -> bool:
+    """Whether these are the columns of either page."""
+    return (
+        "kernel_name" in keys
+        and not {"id", "invocations"}.isdisjoint(keys)
+        and any(
+            name == "metric_name" or name.startswith(("process_", "gpu_time_")) for name in keys
+        )
+    )
+
+
+def records(rows: Sequence[Row], decimal: str | None) -> list[Record]:
+    """A record for each launch. `decimal` is the decimal mark, or None to find it."""
+    is_details = any("metric_name" in row.cells for row in rows)
+    profiles = list(_details(rows) if is_details else _raw(rows))
+    decimal = decimal or decimal_mark(
+        metric.text
+        for profile in profiles
+        for name, metric in profile.metrics.items()
+        if name != "cc"  # a version, which has a point in every locale
+    )
+    return [_record(profile, decimal) for profile in profiles]
+
+
+def plain_name(signature: str) -> str:
+    """``void scale<float, 4>(float *, int)`` is ``scale<float, 4>``."""
+    name, depth = signature.strip().removeprefix("void "), 0
+    for at in reversed(range(len(name) if name.endswith(")") else 0)):
+        depth += {")": 1, "(": -1}.get(name[at], 0)
+        if depth == 0:
+            name = name[:at]
+            break
+    return re.sub(r"<unnamed>::|\(anonymous namespace\)::|\([\w ]+\)(?=-?\d)", "", name).strip()
+
+
+def _details(rows: Sequence[Row]) -> Iterator[_Profile]:
+    profiles: dict[tuple[str, ...], _Profile] = {}
+    for row in rows:
+        if row.get("metric_name"):  # the rows of rules have none
+            launch = tuple(map(row.get, _LAUNCH))
+            value = row.get("metric_value") or row.get("average")
+            metric = _Metric(row.place, value, row.get("metric_unit"))
+            profile = profiles.setdefault(launch, _Profile(row))
+            profile.metrics.setdefault(key(_LABEL.sub(r"\1", row["metric_name"])), metric)
+    yield from profiles.values()
+
+
+def _raw(rows: Sequence[Row]) -> Iterator[_Profile]:
+    units: Mapping[str, str] = {}
+    for row in rows:
+        if row.get("kernel_name"):
+            cells = row.cells.items()
+            yield _Profile(row, {n: _Metric(row.place, t, units.get(n, "")) for n, t in cells})
+        elif not row.get("id"):
+            units = row.cells
+
+
+def _shared_bytes(profile: _Profile, decimal: str | None) -> int | None:
+    """1,024 bytes are printed as 1.02 Kbyte, so take the roundest size that prints the same."""
+    if (size := profile.value(_SHARED, _TO_BYTES, decimal)) is None:
+        return None
+    printed = next(filter(None, map(profile.text, _SHARED)))
+    doubt = 5 if re.search(r"[.,]\d\d$", printed) else 0
+    sizes = range(max(round(size) - doubt, 0), round(size) + doubt + 1)
+    return max(sizes, key=lambda each: each & -each) if size else 0
+
+
+def _l2_hit_rate(profile: _Profile, decimal: str | None) -> float | None:
+    """Of the reads, as gpusim's is. The metric L2 Hit Rate also counts each write as a hit."""
+    hits, reads = (
+        profile.value([_L2_READS.format(part)], _TO_COUNT, decimal) for part in ("_lookup_hit", "")
+    )
+    return hits / reads if reads and hits is not None else None
+
+
+def _record(profile: _Profile, decimal: str | None) -> Record:
+    row = profile.row
+    if not (time_us := profile.value(_DURATION, _TO_US, decimal)):
+        raise row.error(
+            "this launch has no duration. Profile with ncu's default sections,"
+            " or add gpu__time_duration.sum to --metrics."
+        )
+    registers = profile.value(_REGISTERS, _TO_COUNT, decimal)
+    counters = {name: profile.value(*how, decimal) for name, how in _COUNTERS.items()}
+    counters["l2_hit_rate"] = _l2_hit_rate(profile, decimal)
+    clock_mhz = profile.value(_CLOCK, _TO_MHZ, decimal)
+    return Record(
+        place=row.place,
+        kernel=plain_name(row["kernel_name"]),
+        time_us=time_us,
+        grid=profile.shape("grid"),
+        block=profile.shape("block"),
+        device=profile.text("device__attribute_display_name"),
+        shared=_shared_bytes(profile, decimal),
+        registers=round(registers) if registers else None,
+        clock_mhz=round(clock_mhz) if clock_mhz else "base",
+        counters={name: value for name, value in counters.items() if value is not None},
+        labels={"id": row["id"]} if row.get("id") else {},
+    )

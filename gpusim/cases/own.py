@@ -1,0 +1,184 @@
+"""Cases from a user's own file of measurements."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from gpusim.cases import ncu, plain
+from gpusim.cases.case import Case, Launch
+from gpusim.cases.catalog import select
+from gpusim.cases.record import Record
+from gpusim.cases.table import read_rows, read_text
+from gpusim.devices import device, names
+from gpusim.errors import GpusimError
+
+#: The driver's names that do not become gpusim's by dropping the brand or the memory size.
+_DRIVER_NAMES = {
+    "nvidia-h100-80gb-hbm3": "h100-sxm",
+    "nvidia-rtx-6000-ada-generation": "rtx-6000-ada",
+}
+
+
+def own_cases(
+    path: str | Path,
+    source: str | Path | None = None,
+    *,
+    launches: str | Path | None = None,
+    kernels: Sequence[str] = (),
+    gpus: Sequence[str] = (),
+    decimal: str | None = None,
+    needs_times: bool = True,
+    **given: Any,
+) -> list[Case]:
+    """The launches in a CSV file, of kernels in the ``.cu`` or ``.ptx`` file `source`.
+
+    `launches` is a plain CSV of the same launches, with what a profiler does not record: their
+    sources, arguments, macros and device.
+    `given` supplies or overrides what the file says of every launch: ``device``, ``grid``,
+    ``block``, ``shared``, ``registers``, ``cache``, ``timing``, and single ``args`` and
+    ``defines``. `kernels` and `gpus` choose launches; if the file names no kernel, `kernels` does.
+    `decimal` is ``"."`` or ``","``, for a file whose numbers do not show which it has.
+    Unless it `needs_times`, a plain file may have no column of times, and they are then NaN.
+    """
+    if unknown := given.keys() - {each.name for each in fields(Record)}:
+        raise GpusimError(f"{min(unknown)} is not a property of a launch. Leave it out.")
+    path = Path(path)
+    records = read_records(path, decimal, needs_times)
+    if launches:
+        described = {_identity(each): each for each in read_records(Path(launches), None)}
+        records = [_completed(record, described.get(_identity(record))) for record in records]
+    records = [
+        _overridden(record, given | {"source": source and str(source)}) for record in records
+    ]
+    if len(kernels) == 1:
+        records = [replace(record, kernel=record.kernel or kernels[0]) for record in records]
+    return select([_case(record, path) for record in records], gpus, kernels)
+
+
+def read_records(path: Path, decimal: str | None = None, needs_times: bool = True) -> list[Record]:
+    """The launches of an Nsight Compute CSV or a plain one."""
+    text = read_text(path)
+    is_plain = plain.is_header if needs_times else plain.is_launch_header
+    for layout, is_header in (ncu, ncu.is_header), (plain, is_plain):
+        rows = read_rows(path, text, is_header)
+        if rows is not None:
+            found: list[Record] = layout.records(rows, decimal)
+            if found:
+                return [_with_paths_from(path.parent, record) for record in found]
+            raise GpusimError(f"{path}: there is a header, but no launch. Measure at least one.")
+    if read_rows(path, text, plain.is_launch_header):
+        raise GpusimError(f"{path}: there is no column time_us. Add the measured times.")
+    if "ERR_NVGPUCTRPERM" in text:
+        raise GpusimError(
+            f"{path}: ncu was denied the GPU's counters (ERR_NVGPUCTRPERM), so it measured"
+            " nothing. Profile again as an administrator, or have the counters opened to all users."
+        )
+    raise GpusimError(
+        f"{path}: no line is a header. Give the output of `ncu --csv`, or a CSV file with the"
+        " columns kernel, grid, block and time_us."
+    )
+
+
+def _with_paths_from(folder: Path, record: Record) -> Record:
+    """The files that a table names lie relative to it."""
+    is_file = record.device.lower().endswith(".toml")
+    return replace(
+        record,
+        source=record.source and str(folder / record.source),
+        device=str(folder / record.device) if is_file else record.device,
+    )
+
+
+def _identity(record: Record) -> tuple[object, ...]:
+    shapes = ((*(shape or ()), 1, 1, 1)[:3] for shape in (record.grid, record.block))
+    return (record.kernel, *shapes)
+
+
+def _completed(record: Record, described: Record | None) -> Record:
+    if described is None:
+        return record
+    return replace(
+        record,
+        source=record.source or described.source,
+        device=described.device or record.device,
+        args={**described.args, **record.args},
+        defines={**described.defines, **record.defines},
+    )
+
+
+def _overridden(record: Record, given: Mapping[str, Any]) -> Record:
+    changes = {name: value for name, value in given.items() if value is not None}
+    for name in ("args", "defines"):
+        changes[name] = {**getattr(record, name), **changes.get(name, {})}
+    return replace(record, **changes)
+
+
+def _case(record: Record, path: Path) -> Case:
+    if not record.source:
+        raise GpusimError(
+            f"{record.place}: give the .cu or .ptx file that was measured, with --source."
+        )
+    source = Path(record.source)
+    if record.grid is None or record.block is None:
+        missing = "grid" if record.grid is None else "block"
+        raise GpusimError(f"{record.place}: this launch has no {missing}. Give --{missing}.")
+    args: dict[str | int, str] = {
+        int(k) if str(k).isdecimal() else k: v for k, v in record.args.items()
+    }
+    launch = Launch(
+        source,
+        record.kernel or None,
+        record.grid,
+        record.block,
+        args,
+        shared=record.shared or 0,
+        defines=record.defines,
+        registers=record.registers,
+    )
+    name = _device_name(record)
+    return Case(
+        set=path.name,
+        gpu=name,
+        kernel=record.kernel or source.stem,
+        parameters=_parameters(record, launch),
+        measured_us=record.time_us,
+        device=name,
+        launches=(launch,),
+        cache=record.cache,
+        timing=record.timing,
+        settings={"sm.clock_mhz": record.clock_mhz} if record.clock_mhz else {},
+        counters=_with_dram_total(record.counters),
+    )
+
+
+def _parameters(record: Record, launch: Launch) -> dict[str, str]:
+    shapes = {"grid": launch.grid, "block": launch.block}
+    texts = {name: "x".join(map(str, shape)) for name, shape in shapes.items()}
+    values = {str(name): str(value) for name, value in {**record.args, **record.defines}.items()}
+    return {**record.labels, **texts, **values}
+
+
+def _with_dram_total(counters: Mapping[str, float]) -> Mapping[str, float]:
+    parts = [counters[name] for name in ("dram_read_bytes", "dram_write_bytes") if name in counters]
+    return {**counters, "dram_bytes": sum(parts)} if len(parts) == 2 else counters
+
+
+def shipped_name(text: str) -> str | None:
+    """The board that `text` names, perhaps as the driver does: NVIDIA GeForce RTX 3080."""
+    name = "-".join(text.lower().replace("_", " ").split())
+    name = re.sub(r"^(nvidia-)?(geforce-)?", "", _DRIVER_NAMES.get(name, name))
+    candidates = (name, name.removeprefix("tesla-"), re.sub(r"^tesla-|-\d+gb$", "", name))
+    return next((each for each in candidates if each in names()), None)
+
+
+def _device_name(record: Record) -> str:
+    if not record.device:
+        raise GpusimError(f"{record.place}: the file does not name the GPU. Give --device.")
+    if record.device.lower().endswith(".toml"):
+        return record.device
+    try:
+        return shipped_name(record.device) or device(record.device).name
+    except GpusimError as error:
+        raise GpusimError(f"{record.place}: {error} Give the right one with --device.") from None

@@ -1,0 +1,124 @@
+"""The plain CSV of launches and times, which docs/validation.md describes."""
+
+import difflib
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+from typing import TypeVar
+
+from gpusim.cases.case import TIMINGS, TOTALS, Cache
+from gpusim.cases.ncu import plain_name
+from gpusim.cases.record import Record
+from gpusim.cases.table import Row, decimal_mark
+
+FORMAT = 1
+
+Word = TypeVar("Word", bound=str)
+
+_TIMES_US = {"time_us": 1.0, "time_ns": 1e-3, "time_ms": 1e3, "time_s": 1e6}
+_COUNTERS = (*TOTALS, "dram_bytes")
+_CACHES: tuple[Cache, ...] = ("cold", "warm")
+_COLUMNS = (
+    *("format", "source", "kernel", "device", "grid", "block", "shared", "registers", "args"),
+    *("defines", "cache", "timing", "sm_clock_mhz", *_TIMES_US, *_COUNTERS),
+)
+_DESCRIBING = ("source", "kernel", "device", "grid", "block", "args")
+_SUMMARY = re.compile(r"(?i)(grand |sub-? ?)?(totals?|sum|average|avg|mean|median|min|max)\W*")
+
+
+def is_header(keys: list[str]) -> bool:
+    """Whether these columns have a time and something of a launch."""
+    return any(name in keys for name in _TIMES_US) and any(
+        name in keys for name in ("kernel", "grid", "block", "args")
+    )
+
+
+def is_launch_header(keys: list[str]) -> bool:
+    """Whether these columns describe a launch, with or without its time."""
+    return is_header(keys) or len(set(_DESCRIBING).intersection(keys)) > 1
+
+
+def records(rows: Sequence[Row], decimal: str | None) -> list[Record]:
+    """A record for each row. `decimal` is the decimal mark, or None to find it."""
+    numbers = [row.get(name) for row in rows for name in (*_TIMES_US, "sm_clock_mhz")]
+    # The format's own mark is the point, so only a comma leaves room for doubt.
+    decimal = decimal or decimal_mark(numbers) or (None if "," in "".join(numbers) else ".")
+    if rows:
+        _check_columns(rows[0])
+    rows = [replace(row, decimal=decimal) for row in rows]
+    launches = [row for row in rows if not _summary_label(row)]
+    return [_record(row) for row in rows if not _is_summary(row, launches)]
+
+
+def _summary_label(row: Row) -> str:
+    first = next(filter(None, row.cells.values()))
+    return first if _SUMMARY.fullmatch(first) else ""
+
+
+def _is_summary(row: Row, launches: Sequence[Row]) -> bool:
+    """A spreadsheet's row of totals. A kernel may be called `sum`, so a label is not enough.
+
+    The row also lacks something that every launch has, or its time is their sum or their mean.
+    """
+    if not (label := _summary_label(row)) or not launches:
+        return False
+    cells = {name: text for name, text in row.cells.items() if text != label or name == "kernel"}
+    if any(not cells.get(n) and all(each.get(n) for each in launches) for n in _DESCRIBING):
+        return True
+    times_us = [_time_us(each) for each in launches]
+    return any(math.isclose(_time_us(row), of(times_us), rel_tol=1e-3) for of in (sum, fmean))
+
+
+def _time_us(row: Row) -> float:
+    names = [name for name in _TIMES_US if name in row.cells]
+    if not names:
+        return math.nan
+    name = next(filter(row.get, names), names[0])
+    return row.positive(name) * _TIMES_US[name]
+
+
+def _check_columns(row: Row) -> None:
+    """Other columns are the user's own, unless they look like a slip for one that is missing."""
+    missing = [name for name in _COLUMNS if name not in row.cells and name not in _TIMES_US]
+    for name in sorted(row.cells.keys() - set(_COLUMNS)):
+        close = difflib.get_close_matches(name, missing, n=1, cutoff=0.8)
+        close += [each for each in missing if name in (f"{each}_name", f"{each}_bytes")]
+        if close:
+            raise row.error(f"there is a column {name}. Rename it to {close[0]}, or remove it.")
+
+
+def _record(row: Row) -> Record:
+    if row.get("format") and row.number("format") != FORMAT:
+        raise row.error(f"format is {row['format']}, and this gpusim reads {FORMAT}. Upgrade it.")
+    return Record(
+        place=row.place,
+        kernel=plain_name(row.get("kernel")),
+        time_us=_time_us(row),
+        grid=row.shape("grid") if row.get("grid") else None,
+        block=row.shape("block") if row.get("block") else None,
+        source=row.get("source"),
+        device=row.get("device"),
+        shared=row.integer("shared") if row.get("shared") else None,
+        registers=row.integer("registers") if row.get("registers") else None,
+        clock_mhz=_clock_mhz(row),
+        cache=_choice(row, "cache", _CACHES),
+        timing=_choice(row, "timing", list(TIMINGS)),
+        args=row.pairs("args"),
+        defines=row.pairs("defines"),
+        counters={name: row.number(name, whole=True) for name in _COUNTERS if row.get(name)},
+    )
+
+
+def _clock_mhz(row: Row) -> float | str | None:
+    text = row.get("sm_clock_mhz").lower()
+    return (text or None) if text in ("", "base") else row.positive("sm_clock_mhz", whole=True)
+
+
+def _choice(row: Row, column: str, choices: Sequence[Word]) -> Word:
+    """The cell as one of `choices`, of which the first is the default."""
+    for choice in choices:
+        if row.get(column).lower() in ("", choice):
+            return choice
+    raise row.error(f"{column} is '{row[column]}'. It must be one of {', '.join(choices)}.")

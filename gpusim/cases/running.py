@@ -1,0 +1,111 @@
+"""Do the same work for each of many cases, in worker processes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusim._util import progress
+from gpusim._util.pool import Pool
+from gpusim.cases.case import Cache, Case, Chain, Launch
+from gpusim.devices import Device, device
+from gpusim.errors import GpusimError
+from gpusim.frontends import load
+from gpusim.launch.buffers import buffer_address
+
+Result = TypeVar("Result")
+_Task = tuple[str, Case, Device]
+
+
+def for_each(
+    cases: Sequence[Case],
+    work: Callable[[Case, Device], Result],
+    changes: Mapping[str, object] | None = None,
+    jobs: int | None = None,
+) -> list[Result | GpusimError]:
+    """``work`` for each case on its device, or why gpusim refused it. Equal launches run once."""
+    devices = _devices(cases, changes or {})
+    keys = [
+        repr((_setup(case), case.launches, case.cache, case.timing, case.program)) for case in cases
+    ]
+    distinct = dict(zip(keys, cases, strict=True))
+    groups = defaultdict(list)
+    for key, case in distinct.items():
+        machine = devices[_setup(case)]
+        build = [(first.source, first.kernel, first.defines) for first in case.launches[:1]]
+        groups[repr(build), machine.compute_capability].append((key, case, machine))
+    results: dict[str, Result | GpusimError] = {}
+    progress.report("Predicting", 0)
+    with Pool(partial(_attempt, work), jobs) as pool:
+        for (key, _, _), result in pool.completed(groups.values()):
+            results[key] = result
+            progress.report("Predicting", len(results) / len(distinct))
+    return [results[key] for key in keys]
+
+
+def _attempt(work: Callable[[Case, Device], Result], task: _Task) -> Result | GpusimError:
+    _, case, machine = task
+    try:
+        return work(case, machine)
+    except GpusimError as error:
+        return error
+    except Exception as error:
+        error.add_note(f"while predicting {case}")
+        raise
+
+
+def _setup(case: Case) -> str:
+    return repr((case.device, case.settings))
+
+
+def _devices(cases: Sequence[Case], changes: Mapping[str, object]) -> dict[str, Device]:
+    """Each setup's device. A case's clocks apply after `changes`, unless those set them."""
+    changed = {name: device(name).replace(changes) for name in {case.device for case in cases}}
+    return {
+        setup: changed[case.device].replace(
+            {name: value for name, value in case.settings.items() if name not in changes}
+        )
+        for setup, case in {_setup(case): case for case in cases}.items()
+    }
+
+
+def launched(
+    function: Callable[..., Result], launch: Launch, machine: Device, cache: Cache, **options: Any
+) -> Result:
+    """Call a function that takes the arguments of ``gpusim.predict``."""
+    defines = tuple(launch.defines.items())
+    return function(
+        _load(launch.source, launch.kernel, defines, machine.compute_capability),
+        machine,
+        grid=launch.grid,
+        block=launch.block,
+        args={k: chain_array(v) if isinstance(v, Chain) else v for k, v in launch.args.items()},
+        shared=launch.shared,
+        cache=cache,
+        registers=launch.registers,
+        **options,
+    )
+
+
+def _load(source: Path, kernel: str | None, defines: tuple[tuple[str, str], ...], arch: int) -> Any:
+    saved_ns = source.stat().st_mtime_ns if source.exists() else 0
+    return _load_version(source, saved_ns, kernel, defines, arch)
+
+
+@lru_cache(maxsize=4)
+def _load_version(
+    source: Path, saved_ns: int, kernel: str | None, defines: tuple[tuple[str, str], ...], arch: int
+) -> Any:
+    return load(source, kernel=kernel, defines=dict(defines), arch=arch)
+
+
+def chain_array(chain: Chain) -> NDArray[np.uint64]:
+    """The chain's contents: the first word of each node is the address of the next node."""
+    order = np.concatenate([[0], 1 + np.random.default_rng(0).permutation(chain.nodes - 1)])
+    words = np.zeros((chain.nodes, chain.node_bytes // 8), np.uint64)
+    words[order, 0] = buffer_address(chain.position) + np.roll(order, -1) * chain.node_bytes
+    return words.ravel()

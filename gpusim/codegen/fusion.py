@@ -1,0 +1,130 @@
+"""Find the groups of PTX instructions that ptxas makes into one."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from gpusim.codegen.value_analysis import Facts
+from gpusim.ptx.flow import Flow
+from gpusim.ptx.modifiers import is_integer, type_of, types_of
+from gpusim.ptx.syntax import Immediate, Instruction, Operand, Register
+
+_LOGIC = ("and", "or", "xor", "not")
+_MOST_SOURCES = 3
+_UPDATES = {(opcode, "f32"): "f" for opcode in ("add", "sub", "mul", "fma")}
+_UPDATES |= {("add", "s32"): "a", ("sub", "s32"): "a"}
+_ONE_AND_ZERO = (Immediate(0x3F800000, 32), Immediate(0, 32))
+
+
+class Fused(NamedTuple):
+    """What an instruction becomes with the producers that it takes in. They have no recipe."""
+
+    recipe: str
+    sources: tuple[Operand, ...]
+
+
+def fuse(flow: Flow, facts: Facts) -> dict[Instruction, Fused]:
+    """The instructions that take in a producer, and the producers that nothing else needs."""
+    fused: dict[Instruction, Fused] = {}
+    taken_by: dict[Instruction, set[Instruction]] = defaultdict(set)
+    loop_of = {each: flow.loop_of.get(b.index) for b in flow.blocks_of() for each in b.instructions}
+    for consumer in flow.instructions():
+        for source in consumer.sources if consumer.opcode in _RULES else ():
+            producer = flow.sole_definition(source.name) if isinstance(source, Register) else None
+            if producer is None or len(producer.writes) != 1:
+                continue
+            is_near = loop_of[producer] is loop_of[consumer]
+            is_sole = is_near and len(flow.uses[producer.writes[0]]) == 1
+            if found := _combined(_Pair(producer, consumer, is_sole, facts), fused):
+                fused[consumer] = found
+                taken_by[producer].add(consumer)
+    for producer, consumers in taken_by.items():
+        if consumers.issuperset(flow.uses[producer.writes[0]]):
+            fused[producer] = Fused("", ())
+    return fused
+
+
+class _Pair(NamedTuple):
+    producer: Instruction
+    consumer: Instruction
+    is_sole: bool  # whether the consumer is the producer's only user, and in the same loop
+    facts: Facts
+
+
+def _combined(pair: _Pair, fused: dict[Instruction, Fused]) -> Fused | None:
+    """Only bitwise logic can take in more than one producer: any function of three inputs."""
+    producer, consumer = pair.producer, pair.consumer
+    is_bitwise = consumer.opcode in _LOGIC and type_of(consumer) != "pred"
+    if not is_bitwise and (producer in fused or consumer in fused):
+        return None
+    if (recipe := _RULES[consumer.opcode](pair)) is None:
+        return None
+    inner, outer = (fused.get(each, each).sources for each in (producer, consumer))
+    inner = inner[:1] if producer.opcode in ("shl", "shr") else inner
+    outer = () if (producer.opcode, consumer.opcode) == ("setp", "selp") else outer
+    rest = (s for s in outer if not (isinstance(s, Register) and s.name in producer.writes))
+    sources = tuple(dict.fromkeys((*inner, *rest)))
+    constants = sum(map(pair.facts.is_constant, sources))
+    is_possible = len(sources) <= _MOST_SOURCES and not (is_bitwise and constants > 1)
+    return Fused(recipe, sources) if is_possible else None
+
+
+def _logic(pair: _Pair) -> str | None:
+    producer, consumer = pair.producer, pair.consumer
+    if not pair.is_sole:
+        return None
+    if producer.opcode in _LOGIC:
+        return "ii" if type_of(consumer) == "b64" else "i"
+    if producer.opcode != "setp" or consumer.opcode == "not":
+        return None
+    return {"f64": "d", "s64": "i i", "u64": "i i"}.get(type_of(producer), "i")
+
+
+def _selection(pair: _Pair) -> str | None:
+    """A comparison can give 1.0 or 0.0, and a value's optional update is predicated."""
+    producer, consumer = pair.producer, pair.consumer
+    if not pair.is_sole:
+        return None
+    if producer.opcode == "setp":
+        return "i" if consumer.sources[:2] == _ONE_AND_ZERO and type_of(producer) == "f32" else None
+    is_update = not set(consumer.reads).isdisjoint((*producer.reads, *consumer.writes))
+    return _UPDATES.get((producer.opcode, type_of(producer))) if is_update else None
+
+
+def _comparison(pair: _Pair) -> str | None:
+    """Bitwise logic tells whether its result is zero."""
+    is_test = not {"eq", "ne"}.isdisjoint(pair.consumer.modifiers)
+    is_logic = pair.producer.opcode in _LOGIC and type_of(pair.producer) == "b32"
+    is_zero = pair.facts.literal(pair.consumer.sources[1]) == 0
+    return "i" if pair.is_sole and is_test and is_logic and is_zero else None
+
+
+def _saturation(pair: _Pair) -> str | None:
+    is_arithmetic = _UPDATES.get((pair.producer.opcode, type_of(pair.producer))) == "f"
+    is_clamp = pair.consumer.modifiers == ("sat", "f32", "f32")
+    return "f" if pair.is_sole and is_arithmetic and is_clamp else None
+
+
+def _addition(pair: _Pair) -> str | None:
+    producer, consumer = pair.producer, pair.consumer
+    first, name = producer.opcode, type_of(consumer)
+    if {"cc", "sat", "hi"}.intersection(producer.modifiers + consumer.modifiers):
+        return None
+    if not is_integer(consumer):
+        is_free = not {"rn", "rz", "rm", "rp"}.intersection(producer.modifiers + consumer.modifiers)
+        return ("d" if name == "f64" else "f") if first == "mul" and is_free else None
+    is_shift = first in ("shl", "shr") and pair.facts.literal(producer.sources[1]) is not None
+    is_sum = first in ("add", "sub", "neg") and pair.is_sole
+    if name[1:] == "64":
+        if first == "mul" and "wide" in producer.modifiers:
+            return "h"
+        is_extension = first == "cvt" and types_of(producer)[1] == "s32"
+        return "i i" if (is_shift and first == "shl") or is_sum or is_extension else None
+    if first == "mul" and "lo" in producer.modifiers and pair.is_sole:
+        return "m"
+    if is_shift and first == "shl":
+        return "a"
+    return "i" if is_sum or (is_shift and pair.is_sole and type_of(producer)[0] == "u") else None
+
+
+_RULES = {**dict.fromkeys(_LOGIC, _logic), "add": _addition, "sub": _addition}
+_RULES |= {"selp": _selection, "setp": _comparison, "cvt": _saturation}

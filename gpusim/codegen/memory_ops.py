@@ -1,0 +1,110 @@
+"""The operations that a load, a store or an atomic becomes."""
+
+from collections.abc import Iterator
+
+from gpusim.codegen.operations import Op, Signal, Site, Trait, Unit
+from gpusim.codegen.value_analysis import Facts
+from gpusim.devices.spec import Device
+from gpusim.ptx.modifiers import (
+    ACCESSES,
+    ATOMICS,
+    BULK,
+    COPIES,
+    LOADS,
+    MBARRIER_WAITS,
+    MBARRIERS,
+    is_integer,
+    space_of,
+    width_bytes,
+)
+from gpusim.ptx.program import Program
+from gpusim.ptx.syntax import Instruction
+
+_UNITS = {  # for a load, a store and an atomic
+    "global": (Unit.GLOBAL_LOAD, Unit.GLOBAL_STORE, Unit.GLOBAL_ATOMIC),
+    "shared": (Unit.SHARED_LOAD, Unit.SHARED_STORE, Unit.SHARED_ATOMIC),
+    "local": (Unit.LOCAL_LOAD, Unit.LOCAL_STORE, Unit.LOCAL_STORE),
+}
+_SIGNALS = {
+    "mbarrier.init": Signal.INIT,
+    "mbarrier.arrive": Signal.ARRIVE,
+    "mbarrier.arrive_drop": Signal.ARRIVE_AND_DROP,
+    "cp.async.mbarrier.arrive": Signal.ARRIVE_AFTER_COPIES,
+    "mbarrier.expect_tx": Signal.EXPECT,
+    "mbarrier.complete_tx": Signal.COMPLETE,
+}
+_COHERENT = {"volatile", "relaxed", "acquire", "mmio", "cv"}
+_COMBINABLE = {"add", "min", "max", "and", "or", "xor"}
+
+ELECTION = "nns p"
+"""The recipe that counts a warp's active lanes and picks one of them."""
+
+
+def is_timed_access(instruction: Instruction) -> bool:
+    """Whether it becomes an operation with addresses. A copy is timed by its global half."""
+    if instruction.opcode in COPIES:
+        return space_of(instruction) == "global"
+    return instruction.opcode in ACCESSES or instruction.opcode in MBARRIERS
+
+
+def signal_of(instruction: Instruction) -> Signal:
+    """What an instruction does to its mbarrier."""
+    if instruction.opcode in MBARRIER_WAITS:
+        return Signal.WAIT if "parity" in instruction.modifiers else Signal.WAIT_FOR_OWN
+    return _SIGNALS[instruction.opcode]
+
+
+def memory_ops(
+    instruction: Instruction, copy: int, program: Program, facts: Facts, device: Device
+) -> Iterator[tuple[str, Op]]:
+    """An operation for each state space that it may touch, after a recipe that prepares it."""
+    if instruction.opcode in MBARRIERS:
+        yield "", Op(Unit.BARRIER, instruction, [], site=Site(copy, instruction, "shared", 8))
+        return
+    kind = 2 if instruction.opcode in ATOMICS else instruction.opcode not in LOADS
+    for space in program.pointers.spaces(instruction):
+        unit = _UNITS[space][kind] if space in _UNITS else Unit.CONSTANT
+        if instruction.opcode in ATOMICS:
+            before, traits = _atomic(instruction, space, facts, device)
+            traits |= Trait.NO_WAIT * (not any(program.flow.uses[n] for n in instruction.writes))
+        else:
+            before, traits = _packing(instruction), _caching(instruction, space, device)
+        site = Site(copy, instruction, space, width_bytes(instruction))
+        yield before, Op(unit, instruction, [], traits=Trait(traits), site=site)
+
+
+def _packing(instruction: Instruction) -> str:
+    """A vector of bytes or halves is put together before it is stored."""
+    values = (len(instruction.sources) - 1) * (instruction.opcode == "st")
+    return " ".join("i" * (values - max(width_bytes(instruction) // 4, 1)))
+
+
+def _caching(instruction: Instruction, space: str, device: Device) -> Trait:
+    modifiers = set(instruction.modifiers)
+    if instruction.opcode in BULK:
+        return Trait.VOLATILE | Trait.SKIPS_L1
+    if "nc" in modifiers or instruction.opcode == "ldu" or space in ("const", "param"):
+        return Trait.READ_ONLY
+    if modifiers & _COHERENT:
+        return Trait.VOLATILE | Trait.SKIPS_L1
+    skips = space == "global" and ("cg" in modifiers or device.l1.caches == "read_only")
+    return Trait.SKIPS_L1 if skips else Trait.NONE
+
+
+def _atomic(
+    instruction: Instruction, space: str, facts: Facts, device: Device
+) -> tuple[str, Trait]:
+    """ptxas has one lane do an integer update whose address is the same in the whole warp."""
+    is_native = is_integer(instruction) and width_bytes(instruction) == 4
+    operand = instruction.sources[1] if len(instruction.sources) > 1 else None
+    if is_native and _COMBINABLE.intersection(instruction.modifiers):
+        if facts.is_uniform(instruction.address and instruction.address.base):
+            if facts.is_uniform(operand):
+                return ELECTION, Trait.COMBINED
+            return "nnP x a" if device.isa.warp_reduce else "nnP" + " x a" * 5, Trait.COMBINED
+        is_count = "add" in instruction.modifiers and facts.literal(operand) == 1
+        if space == "shared" and is_count and device.isa.warp_reduce:
+            return "", Trait.COMBINED
+    is_swap = {"cas", "exch"}.intersection(instruction.modifiers)
+    has_loop = space == "shared" and not ((is_native or is_swap) and device.isa.shared_atomics)
+    return "", Trait.RETRIES if has_loop else Trait.NONE

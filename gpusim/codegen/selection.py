@@ -1,0 +1,213 @@
+"""Select the machine instructions of a region, and connect each to the results that it needs."""
+
+from collections.abc import Hashable, Iterable
+
+from gpusim.codegen import expansion
+from gpusim.codegen.memory_ops import ELECTION, memory_ops
+from gpusim.codegen.operations import Form, Needs, Op, Trait, Unit
+from gpusim.codegen.pipes import guard_lag_cycles
+from gpusim.codegen.regions import Guards, Region
+from gpusim.codegen.selector import Selector
+from gpusim.codegen.tensor import awaited, time_product
+from gpusim.codegen.value_numbering import Forms
+from gpusim.ptx.flow import is_barrier, is_jump
+from gpusim.ptx.syntax import Instruction, Register
+
+_TRAITS = {"a": Trait.ANY_PIPE, "t": Trait.TAKEN}
+_WITHOUT_RESULT = "nbtz"
+_WIDE_PASSES = 2
+_HELD_CONSTANTS = 32
+"""A loop can keep about so many constants, or pairs of them, in uniform registers."""
+
+
+class Selection:
+    """The operations of some copies of a region, in program order."""
+
+    def __init__(self, selector: Selector, region: Region, copies: int) -> None:
+        self._selector, self._facts, self._region = selector, selector.facts, region
+        self._device, self._flow = selector.device, selector.program.flow
+        self.ops: list[Op] = []
+        self.values: dict[str, Needs] = {}
+        """What each register that the region writes is waiting for."""
+        self._forms = Forms(selector.facts)
+        self._computed: dict[Hashable, Needs] = {}
+        self._held: set[Hashable] = set()
+        self._body = selector.body(region.loop)
+        self._guard_lag = guard_lag_cycles(self._device)
+        self._begin()
+        for copy in range(copies):
+            self._copy, self._is_last = copy, copy == copies - 1
+            for block, guards in zip(region.blocks, region.guards, strict=True):
+                self._block = block
+                for instruction in block.instructions:
+                    if not is_jump(instruction) or (instruction is region.jump and self._is_last):
+                        self._select(instruction, guards)
+
+    def _begin(self) -> None:
+        """A kernel sets up its stack pointer and its descriptor of global memory."""
+        first = self._region.blocks[0]
+        if first.index == 0 and not self._region.loop:
+            self._expand("an" if self._device.isa.uniform_datapath else "a", first.instructions[0])
+        if self._region.reconverges:
+            self._expand("n b", first.instructions[0])
+
+    def _needs(self, names: Iterable[str]) -> Needs:
+        named = (name for name in names if name not in self._facts.constants)
+        return tuple(dict.fromkeys(n for name in named for n in self.values.get(name, (name,))))
+
+    def _select(self, instruction: Instruction, guards: Guards) -> None:
+        guards += (instruction.guard,) if instruction.guard else ()
+        needs = self._needs((*awaited(instruction), *(guard.name for guard in guards)))
+        for test in self._needs(guard.name for guard in guards) if guards else ():
+            if isinstance(test, Op) and test.unit in (Unit.INT, Unit.FP64):
+                test.lag_cycles = self._guard_lag
+        form = None if guards else self._forms.result(instruction)
+        if is_jump(instruction) or is_barrier(instruction):
+            result = self._control(instruction, needs)
+        elif self._selector.choices[instruction].is_access:
+            result = self._access(instruction, needs, guards)
+        else:
+            result = self._arithmetic(instruction, needs, form, guards)
+        self._assign(instruction, result, form, guards)
+
+    def _assign(
+        self, instruction: Instruction, result: Needs, form: Form | None, guards: Guards
+    ) -> None:
+        """After a guarded write, a register may still hold what was on its way there."""
+        for name in instruction.writes:
+            is_partial = guards and name not in instruction.reads
+            earlier = self.values.get(name, ()) if is_partial else ()
+            kept = tuple(each for each in earlier if isinstance(each, str) or each.needs)[:2]
+            self.values[name] = tuple(dict.fromkeys(result + kept))
+            self._forms.assign(name, form)
+
+    def _control(self, instruction: Instruction, needs: Needs) -> Needs:
+        successors, loop = self._region.blocks[-1].successors, self._region.loop
+        if is_barrier(instruction):
+            unit, traits = Unit.BARRIER, Trait.NO_WAIT * ("arrive" in instruction.modifiers)
+        elif instruction.opcode in ("bra", "brx"):
+            unit, traits = Unit.BRANCH, Trait.TAKEN * bool(loop and loop.header in successors)
+        else:
+            unit, traits = Unit.ISSUE, 0
+        self.ops.append(Op(unit, instruction, list(needs), 0, traits=Trait(traits)))
+        return (self.ops[-1],)
+
+    def _access(self, instruction: Instruction, needs: Needs, guards: Guards) -> Needs:
+        selector, address = self._selector, instruction.address
+        key, constant = self._forms.of(address.base if address else None)
+        context = (key, guards, self._block, self._copy) if guards else key
+        needs += self._fetched(instruction)
+        results: list[Op] = []
+        for before, op in memory_ops(
+            instruction, self._copy, selector.program, self._facts, self._device
+        ):
+            op.needs = list(self._prepared(before, op, needs, guards))
+            op.words = selector.choices[instruction].words
+            op.address = Form(context, constant + (address.offset if address else 0))
+            op.is_uniform = op.unit == Unit.CONSTANT and self._is_uniform(instruction, guards)
+            self.ops.append(op)
+            results.append(op)
+        return tuple(results)
+
+    def _prepared(self, recipe: str, access: Op, needs: Needs, guards: Guards) -> Needs:
+        """The lane that makes a warp's uniform update is elected once."""
+        if recipe != ELECTION:
+            return self._expand(recipe, access.origin, needs)
+        if (recipe, guards) not in self._computed:
+            self._computed[recipe, guards] = self._expand(recipe, access.origin, is_result=False)
+        return needs + self._computed[recipe, guards]
+
+    def _is_uniform(self, instruction: Instruction, guards: Guards) -> bool:
+        """Whether the uniform datapath can do it once for the whole warp."""
+        names = (*instruction.reads, *(guard.name for guard in guards))
+        return self._device.isa.uniform_datapath and all(map(self._facts.is_scalar, names))
+
+    def _arithmetic(
+        self, instruction: Instruction, needs: Needs, form: Form | None, guards: Guards
+    ) -> Needs:
+        recipe = self._selector.choices[instruction].recipe
+        if guards and instruction.opcode == "mov" and not recipe:
+            recipe = "" if all(map(self._flow.sole_definition, instruction.writes)) else "a"
+        if not recipe:
+            return needs
+        if instruction in self._body.tests and not self._is_last:
+            return ()
+        if form and (folded := self._folded(instruction, form, needs)) is not None:
+            return folded
+        needs += self._fetched(instruction) + self._preamble(instruction)
+        result = self._expand(recipe, instruction, needs)
+        if form:
+            self._computed.setdefault(form.key, result)
+        return result
+
+    def _folded(self, instruction: Instruction, form: Form, needs: Needs) -> Needs | None:
+        """A sum needs no instruction if its constant can move into an offset or a later sum."""
+        (name,) = instruction.writes
+        loop = self._region.loop
+        is_carried = loop is not None and name in self._flow.live_in[loop.header]
+        if is_carried and self._is_last:
+            return None
+        users = self._body.instructions.intersection(self._flow.uses[name]) if is_carried else None
+        only_counts = users is not None and users <= {instruction, *self._body.tests}
+        if not (only_counts or self._facts.is_only_an_address(name)):
+            return None
+        sources = self._selector.choices[instruction].registers
+        if any(self._forms.of(source).key == form.key for source in sources):
+            return needs
+        return self._computed.get(form.key)
+
+    def _fetched(self, instruction: Instruction) -> Needs:
+        """Constants are fetched once in a region. Without constant operands, before its loop."""
+        needs: Needs = ()
+        for fetch in self._selector.choices[instruction].fetches:
+            if self._region.loop and fetch.recipe != "a" and len(self._held) < _HELD_CONSTANTS:
+                self._held.add(fetch)
+            if fetch not in self._computed and fetch not in self._held:
+                self._computed[fetch] = self._expand(fetch.recipe, instruction, is_result=False)
+            needs += self._computed.get(fetch, ())
+        return needs
+
+    def _preamble(self, instruction: Instruction) -> Needs:
+        """A shared one is made once, and outside the loop if its source does not change."""
+        if not (preamble := expansion.preamble(instruction)):
+            return ()
+        source = instruction.sources[preamble.source]
+        names = (source.name,) if isinstance(source, Register) else ()
+        if not preamble.is_shared:
+            return self._expand(preamble.recipe, instruction, self._needs(names), is_result=False)
+        if self._region.loop and self._body.written.isdisjoint(names):
+            return ()
+        key = preamble, self._forms.of(source)
+        if key not in self._computed:
+            needs = self._needs(names)
+            self._computed[key] = self._expand(preamble.recipe, instruction, needs, False)
+        return self._computed[key]
+
+    def _expand(
+        self, recipe: str, instruction: Instruction, needs: Needs = (), is_result: bool = True
+    ) -> Needs:
+        """Add a recipe's operations, and give those that make its result."""
+        choice, chains = self._selector.choices[instruction], [needs, needs]
+        for stage in expansion.for_device(recipe, self._device).split():
+            words = min(choice.words, 1 + (len(stage) == 1)) if is_result else 1
+            main: list[Op] = []
+            side: list[Op] = []
+            for letter in stage:
+                self.ops.append(self._op(letter, instruction, chains[letter.isupper()], words))
+                if letter.lower() not in _WITHOUT_RESULT:
+                    (side if letter.isupper() else main).append(self.ops[-1])
+            chains = [tuple(main) or chains[0], tuple(side) or chains[1]]
+        if len(recipe) == 1 and recipe != "k" and is_result:
+            self.ops[-1].operands = tuple(map(self._forms.of, choice.registers))
+        return chains[0]
+
+    def _op(self, letter: str, origin: Instruction, needs: Needs, words: int) -> Op:
+        kind = letter.lower()
+        op = Op(expansion.LETTERS[kind], origin, [] if kind in "nb" else list(needs))
+        op.words = 0 if kind in _WITHOUT_RESULT or kind == "p" else words
+        op.traits = _TRAITS.get(kind, Trait.NONE)
+        op.passes = _WIDE_PASSES if kind == "h" else 1
+        op.lag_cycles = self._guard_lag if kind == "p" else 0
+        if op.unit == Unit.TENSOR:
+            time_product(op, self._device)
+        return op

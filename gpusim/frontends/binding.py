@@ -1,0 +1,182 @@
+"""From any kernel and a launch as the user gave it, to code and the launch that it takes."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from os import PathLike
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusim import devices
+from gpusim._util.arrays import Array
+from gpusim.errors import GpusimError
+from gpusim.frontends.loading import load
+from gpusim.frontends.python_kernel import (
+    ArrayArgument,
+    Call,
+    Configuration,
+    PythonKernel,
+    nearest_architecture,
+)
+from gpusim.launch.arguments import Args, keyed
+from gpusim.launch.buffers import BFLOAT16
+from gpusim.launch.interop import Opaque, given_value
+from gpusim.launch.launch import Launch, Shape, dynamic_bytes, make_launch
+from gpusim.launch.literals import Declared
+from gpusim.ptx.kernel import Kernel
+from gpusim.ptx.program import program_of
+
+KernelLike = Kernel | PythonKernel | str | PathLike[str]
+"""A Triton, Numba or CuPy kernel will do as well."""
+Grid = Shape | Callable[[dict[str, Any]], Shape]
+
+_LOCAL_ALIGN_BYTES = 128  # that of the widest type, long16
+
+
+class Bound(NamedTuple):
+    """A launch that is ready to trace. ``arrays`` has a Python kernel's, by name and position."""
+
+    kernel: Kernel
+    launch: Launch
+    args: Args
+    arrays: Mapping[str, ArrayArgument]
+
+
+def configurations(kernel: PythonKernel, args: Args) -> list[Configuration]:
+    """The variants of a kernel that its autotuner would try on these arguments."""
+    return kernel.configurations(_described(kernel, args))
+
+
+def bind(kernel: Kernel | PythonKernel, call: Call, arch: int | None = None) -> Bound:
+    """Compile a kernel for a call and a compute capability, as far as it is not compiled yet."""
+    arrays = {}
+    if isinstance(kernel, PythonKernel):
+        named = _described(kernel, call.args)
+        for at, name in enumerate(kernel.parameter_names):
+            if isinstance(array := named.get(name), ArrayArgument):
+                arrays[name] = arrays[str(at)] = array
+        target = nearest_architecture(kernel.arch or arch)
+        kernel, call = _only(kernel, named).specialize(call._replace(args=named), target)
+    if kernel.shared_pointers:
+        call = _with_local_buffers(kernel, call)
+    block = kernel.entry.directives.get("reqntid") if call.block is None else call.block
+    if block is None:
+        raise GpusimError(f"{kernel.name} does not fix the size of its blocks; give block")
+    return Bound(
+        kernel, make_launch(kernel, call.grid, block, call.shared_bytes), call.args, arrays
+    )
+
+
+def _with_local_buffers(kernel: Kernel, call: Call) -> Call:
+    """OpenCL's ``__local`` arguments are given as sizes, and become dynamic shared memory."""
+    args = dict(keyed(call.args))
+    static_bytes = program_of(kernel).static_bytes("shared")
+    end = static_bytes + dynamic_bytes(call.shared_bytes)
+    for position in kernel.shared_pointers:
+        name = str(kernel.parameter_names[position])
+        key = next((key for key in args if str(key) in (name, str(position))), name)
+        size = given_value(args.get(key), name)
+        if not isinstance(size, int | np.integer) or size < 1:
+            raise GpusimError(f"{name} is a __local pointer; give its size, as --arg {name}=BYTES")
+        args[key] = -(-end // _LOCAL_ALIGN_BYTES) * _LOCAL_ALIGN_BYTES
+        end = args[key] + int(size)
+    return call._replace(args=args, shared_bytes=end - static_bytes)
+
+
+def _only(kernel: PythonKernel, named: Mapping[str, Any]) -> PythonKernel:
+    first, *others = kernel.configurations(named)
+    if others:
+        raise GpusimError(
+            f"{kernel.name} has {len(others) + 1} autotune configurations; "
+            "give the .kernel of one that gpusim.rank returns"
+        )
+    return first.kernel
+
+
+def _described(kernel: PythonKernel, args: Args) -> dict[str, Any]:
+    """The arguments by name, with every kind of array as an `ArrayArgument`."""
+    spans: dict[int, Array] = {}  # An array that is passed twice is one buffer.
+
+    def describe(given: Any, label: str) -> Any:
+        if type(given) is tuple:
+            return tuple(describe(item, label) for item in given)
+        is_word = isinstance(given, str) and "[" not in given and not given.startswith("@")
+        value = given if is_word else given_value(given, label)
+        if isinstance(value, np.ndarray):
+            span = spans.setdefault(id(given), _span(value, label))
+            return _argument(label, span, value.dtype, value.shape, value.strides)
+        if isinstance(value, Declared):
+            return _argument(label, given, value.dtype, value.shape or (value.length,))
+        return _opaque_argument(value, label) if isinstance(value, Opaque) else value
+
+    return {name: describe(value, name) for name, value in kernel.by_name(keyed(args)).items()}
+
+
+def _argument(
+    label: str,
+    buffer: object,
+    dtype: np.dtype[Any],
+    shape: tuple[int, ...],
+    strides_bytes: tuple[int, ...] | None = None,
+) -> ArrayArgument:
+    packed = tuple(dtype.itemsize * math.prod(shape[at + 1 :]) for at in range(len(shape)))
+    name = "bfloat16" if dtype == BFLOAT16 else dtype
+    return ArrayArgument(label, buffer, name, shape, strides_bytes or packed, dtype.itemsize)
+
+
+def _opaque_argument(value: Opaque, label: str) -> ArrayArgument:
+    """PyTorch has types of its own and counts strides in elements. The others follow NumPy."""
+    array = value.array
+    shape = tuple(map(int, array.shape))
+    if hasattr(array, "element_size"):
+        size, name = array.element_size(), str(array.dtype).removeprefix("torch.")
+        return ArrayArgument(
+            label, value, name, shape, tuple(size * s for s in array.stride()), size
+        )
+    return _argument(label, value, np.dtype(array.dtype), shape, getattr(array, "strides", None))
+
+
+def _span(array: Array, label: str) -> Array:
+    """The memory from an array's first element to its last, with any gaps, as a flat view."""
+    if array.flags.c_contiguous:
+        return array
+    if any(stride < 0 or stride % array.itemsize for stride in array.strides):
+        raise GpusimError(f"argument {label} has a negative or unaligned stride; pass a copy")
+    last = sum((size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True))
+    return np.lib.stride_tricks.as_strided(array, (last // array.itemsize + 1,), (array.itemsize,))
+
+
+def loaded(kernel: KernelLike, arch: int | None = None) -> Kernel | PythonKernel:
+    """What ``load`` gives, unless it has been called already."""
+    return kernel if isinstance(kernel, Kernel | PythonKernel) else load(kernel, arch=arch)
+
+
+def as_kernel(kernel: KernelLike, arch: int | None = None) -> Kernel:
+    """A kernel whose code does not depend on its arguments."""
+    if isinstance(found := loaded(kernel, arch), PythonKernel):
+        raise GpusimError(
+            f"{found.name} is compiled anew for its arguments, as Triton and Numba kernels are; "
+            "give the kernel and the launch that gpusim.specialize returns"
+        )
+    return found
+
+
+def specialize(
+    kernel: KernelLike,
+    device: devices.DeviceLike,
+    *,
+    grid: Grid,
+    block: Shape | None = None,
+    args: Args = None,
+    shared: int = 0,
+) -> tuple[Kernel, dict[str, Any]]:
+    """The code that a launch would run on a device, and the launch as keywords for that code.
+
+    This turns a Triton or Numba kernel into a plain one, with arguments as its PTX takes them.
+    """
+    arch = devices.device(device).compute_capability
+    code, launch, args, _ = bind(loaded(kernel, arch), Call(grid, block, args, shared), arch)
+    sizes = {"grid": launch.grid, "block": launch.block, "shared": launch.shared_bytes}
+    plain = replace(code, shared_pointers=()) if code.shared_pointers else code
+    return plain, {**sizes, "args": args}

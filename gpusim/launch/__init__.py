@@ -1,0 +1,1 @@
+"""A launch, its arguments, and the device memory that they point into."""

@@ -1,0 +1,260 @@
+"""Predict a launch: from a kernel, or from operations built by hand."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from gpusim import devices
+from gpusim._util.version import VERSION
+from gpusim.codegen.compiler import RegisterAllocation, compile_kernel
+from gpusim.codegen.registers import allocate, checked_registers
+from gpusim.devices import DeviceLike
+from gpusim.devices.occupancy import occupancy
+from gpusim.engine.parameters import cycles_of
+from gpusim.errors import GpusimError
+from gpusim.frontends.binding import Grid, KernelLike, bind, configurations, loaded
+from gpusim.frontends.python_kernel import Call, PythonKernel
+from gpusim.launch.arguments import Args
+from gpusim.launch.launch import Launch, Shape, dynamic_bytes
+from gpusim.lower.by_hand import LOCAL_BYTES, Warps, build
+from gpusim.lower.chunks import Lowering, Target
+from gpusim.lower.counting import FP32_FLOPS, FP64_FLOPS, INSTRUCTIONS
+from gpusim.prediction import summary
+from gpusim.prediction.interval import interval
+from gpusim.prediction.ranking import Ranked, fastest, ranked
+from gpusim.ptx.idioms import syncs_grid
+from gpusim.ptx.modifiers import PRODUCTS
+from gpusim.ptx.syntax import Instruction, SourceLine
+from gpusim.result import Flops, LaunchReport, OccupancyReport, Prediction
+from gpusim.sampling.estimate import estimate
+from gpusim.sampling.exact import simulate_all
+from gpusim.sampling.job import Job, Placement, Simulation
+from gpusim.trace.execution import tracer_for
+from gpusim.trace.records import Trace
+
+
+class Subject(NamedTuple):
+    """What was predicted, for the result's labels."""
+
+    name: str
+    text: str
+    line_of: Callable[[Instruction], SourceLine]
+    text_of: Callable[[SourceLine], str]
+    assumptions: tuple[str, ...]
+
+
+class Prepared(NamedTuple):
+    """A launch that is checked, compiled and placed on its device. Nothing is traced yet."""
+
+    job: Job  # its tracer and its placement, which holds the device and the compiled code
+    report: LaunchReport
+    subject: Subject
+
+
+class Examined(NamedTuple):
+    """A prediction, with the raw counts and measurements that it sums up."""
+
+    prediction: Prediction
+    outcome: Simulation
+    job: Job
+
+
+def predict(
+    kernel: KernelLike,
+    device: DeviceLike,
+    *,
+    grid: Grid,
+    block: Shape | None = None,
+    args: Args = None,
+    shared: int = 0,
+    cache: str = "cold",
+    registers: int | None = None,
+    exact: bool = False,
+) -> Prediction:
+    """How long a launch takes on a device, and why. The arrays in ``args`` are not changed.
+
+    ``shared`` is the dynamic shared memory of each block, in bytes. ``cache="warm"`` is the steady
+    state of the launch repeated. With ``exact``, every instruction of every block is simulated.
+    Of a ``triton.autotune`` list, the fastest configuration is predicted.
+    """
+    spec = devices.device(device)
+    launch: dict[str, Any] = {"grid": grid, "block": block, "args": args, "shared": shared}
+    launch |= {"cache": cache, "registers": registers}
+    found = loaded(kernel, spec.compute_capability)
+    if isinstance(found, PythonKernel) and len(configurations(found, args)) > 1:
+        return fastest(rank(found, spec, exact=exact, **launch))
+    return examine(prepare(found, spec, **launch), exact).prediction
+
+
+def rank(kernel: KernelLike, device: DeviceLike, **launch: Any) -> list[Ranked]:
+    """Predict each configuration of a ``triton.autotune`` kernel, and list the fastest first.
+
+    The other arguments are those of ``predict``.
+    """
+    spec = devices.device(device)
+    if not isinstance(found := loaded(kernel, spec.compute_capability), PythonKernel):
+        raise GpusimError(f"{found.name} has no autotune list; vary its macros with gpusim.tune")
+    listed = configurations(found, launch.get("args"))
+    return ranked(listed, lambda variant: predict(variant, spec, **launch))
+
+
+def prepare(
+    kernel: KernelLike,
+    device: DeviceLike,
+    *,
+    grid: Grid,
+    block: Shape | None = None,
+    args: Args = None,
+    shared: int = 0,
+    cache: str = "cold",
+    registers: int | None = None,
+) -> Prepared:
+    """All that ``predict`` does before it traces. The arguments are the same."""
+    spec = devices.device(device)
+    arch = spec.compute_capability
+    kernel, launch, args, _ = bind(loaded(kernel, arch), Call(grid, block, args, shared), arch)
+    occupancy(spec, launch.threads, 1, launch.shared_bytes)
+    tracer = tracer_for(kernel, launch, args, warp_size=spec.warp_size)
+    program = tracer.program
+    allocation, assumptions = allocate(program, spec, registers)
+    report = _launch_report(launch, cache, allocation, program.static_bytes("shared"))
+    code = compile_kernel(program, spec, allocation)
+    if not PRODUCTS.isdisjoint(program.opcodes):
+        assumptions = [*assumptions, "Tensor timing follows advertised rates, and is unvalidated."]
+    placement = _placement(Target(code, spec, 0, 0, program.static_bytes("local")), launch, report)
+
+    if placement.blocks > placement.wave and syncs_grid(program):
+        raise GpusimError(
+            f"{kernel.name} calls grid.sync(), so all its blocks must be resident at once, and "
+            f"{spec.name} holds {placement.wave:,} of them; give a smaller --grid"
+        )
+
+    def line_of(instruction: Instruction) -> SourceLine:
+        return instruction.source or SourceLine(kernel.module.path, instruction.line)
+
+    text = kernel.module.text
+    subject = Subject(kernel.name, text, line_of, kernel.source_text, tuple(assumptions))
+    return Prepared(Job(placement, tracer), report, subject)
+
+
+def examine(prepared: Prepared, exact: bool = False) -> Examined:
+    """Simulate a prepared launch, or a sample of it."""
+    job, report, subject = prepared
+    outcome = estimate(job, exact)
+    stand_ins = job.tracer.decoder.unknowns.assumptions()
+    subject = subject._replace(assumptions=(*subject.assumptions, *stand_ins))
+    return Examined(_prediction(outcome, job.placement, report, subject), outcome, job)
+
+
+@dataclass(frozen=True)
+class _ByHand:
+    placement: Placement
+    traces: list[Trace]
+
+    def batches(self) -> Iterator[Iterator[Lowering]]:
+        return (iter([Lowering(trace, self.placement.target)]) for trace in self.traces)
+
+
+def simulate(
+    blocks: Sequence[Warps],
+    device: DeviceLike,
+    *,
+    shared: int = 0,
+    cache: str = "cold",
+    registers: int = 16,
+) -> Prediction:
+    """Time operations that were built by hand: a list of blocks, each a list of warps' lists."""
+    spec = devices.device(device)
+    code, traces = build(blocks, spec.warp_size)
+    threads = len(blocks[0]) * spec.warp_size
+    launch = Launch((len(blocks), 1, 1), (threads, 1, 1), dynamic_bytes(shared))
+    report = _launch_report(launch, cache, RegisterAllocation(checked_registers(registers)), 0)
+    placement = _placement(Target(code, spec, 0, 0, LOCAL_BYTES), launch, report)
+    subject = Subject(
+        "operations", "", lambda each: SourceLine(each.opcode, each.line), lambda _: "", ()
+    )
+    return _prediction(simulate_all(_ByHand(placement, traces)), placement, report, subject)
+
+
+def _launch_report(
+    launch: Launch, cache: str, allocation: RegisterAllocation, static_bytes: int
+) -> LaunchReport:
+    if cache not in ("cold", "warm"):
+        raise GpusimError(f"--cache {cache}: give cold or warm")
+    spill_bytes = 4 * (allocation.spill_load_words + allocation.spill_store_words)
+    shared_bytes = static_bytes + launch.shared_bytes
+    return LaunchReport(
+        launch.grid, launch.block, cache, allocation.registers, shared_bytes, spill_bytes
+    )
+
+
+def _placement(target: Target, launch: Launch, report: LaunchReport) -> Placement:
+    device = target.device
+    fit = occupancy(device, launch.threads, report.registers_per_thread, report.shared_bytes)
+    resident = fit.blocks_per_sm * device.sm.count
+    target = target._replace(
+        warps_per_block=launch.warps(device.warp_size), resident_blocks=resident
+    )
+    return Placement(target, fit, launch.blocks, report.cache == "warm")
+
+
+def _prediction(
+    outcome: Simulation, placement: Placement, report: LaunchReport, subject: Subject
+) -> Prediction:
+    device, totals, sampling = placement.target.device, outcome.totals, outcome.sampling
+    bounds, overhead = (
+        summary.bounds_cycles(outcome, placement),
+        cycles_of(device.dispatch.overhead_ns, device),
+    )
+    cycles, assumptions = overhead + outcome.measurement.cycles, list(subject.assumptions)
+    if not sampling.is_exact:
+        cycles = max(cycles, *bounds.values())
+        assumptions.append(
+            f"The time is extended from {sampling.simulated_blocks:,} of {placement.blocks:,} "
+            "blocks; --exact simulates them all."
+        )
+    by_operation = summary.stall_cycles(outcome, placement)
+    issued = float(outcome.measurement.stats["issued"].sum())
+    stalls = {reason: float(each.sum()) / max(issued, 1) for reason, each in by_operation.items()}
+    limiter, near_ties = summary.limiter(bounds, stalls, cycles, device)
+    return Prediction(
+        time_us=cycles / device.sm.clock_mhz,
+        interval=interval(cycles / device.sm.clock_mhz, limiter, device),
+        cycles=round(cycles),
+        limiter=limiter,
+        near_ties=near_ties,
+        bounds_us={name: bound / device.sm.clock_mhz for name, bound in bounds.items()},
+        warp_instructions=round(totals[INSTRUCTIONS]),
+        machine_instructions=round(issued),
+        flops=Flops(round(totals[FP32_FLOPS]), round(totals[FP64_FLOPS])),
+        occupancy=_occupancy(placement, sum(stalls.values()) * issued / max(cycles - overhead, 1)),
+        counters=summary.counters(outcome, device),
+        stalls=stalls,
+        lines=summary.line_costs(
+            outcome, placement, by_operation, subject.line_of, subject.text_of
+        ),
+        sampling=sampling,
+        assumptions=tuple(assumptions),
+        kernel=subject.name,
+        device=device.name,
+        launch=report,
+        spec=devices.fields(device),
+        input_sha256=hashlib.sha256(subject.text.encode(errors="replace")).hexdigest(),
+        version=VERSION,
+    )
+
+
+def _occupancy(placement: Placement, mean_warps: float) -> OccupancyReport:
+    fit = placement.occupancy
+    achieved = min(mean_warps / placement.sms / fit.warps_per_sm, 1.0) * fit.theoretical
+    waves = placement.blocks / placement.target.resident_blocks
+    return OccupancyReport(
+        fit.blocks_per_sm,
+        fit.warps_per_sm,
+        fit.theoretical,
+        achieved,
+        fit.limited_by,
+        fit.limits,
+        waves,
+    )

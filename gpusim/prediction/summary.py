@@ -1,0 +1,184 @@
+"""Say what a simulation's numbers mean: bounds, the limiter, stalls, counters and costly lines."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusim.codegen.operations import SHARED, Unit
+from gpusim.devices.spec import Device
+from gpusim.engine.parameters import PIPES, cycles_of, unit_timing
+from gpusim.engine.state import TICKS
+from gpusim.ptx.syntax import Instruction, SourceLine
+from gpusim.result import Counters, LineCost
+from gpusim.sampling.job import Placement, Simulation
+
+_PIPE_NAMES = {Unit.FP32: "fp32", Unit.FP64: "fp64", Unit.INT: "int", Unit.IMUL: "int"}
+_PIPE_NAMES |= {Unit.SFU: "sfu", Unit.CONVERT: "sfu", Unit.FP16: "fp32", Unit.TENSOR: "tensor"}
+SATURATED = 0.7
+"""A resource whose bound is this much of the time is the limiter, rather than latency."""
+_NEAR_TIE = 0.9
+
+
+class Reasons(NamedTuple):
+    """What a warp is said to stall on, in each way that an operation of some unit can delay it."""
+
+    held: str  # just after it
+    awaited: str  # for its result
+    throttled: str  # for its pipe
+
+
+def reasons(unit: Unit) -> Reasons:
+    """Nsight Compute's names for the stalls that a unit causes."""
+    held = {Unit.BARRIER: "barrier", Unit.BRANCH: "branch_resolving"}.get(unit, "wait")
+    if unit >= Unit.GLOBAL_LOAD:
+        return Reasons(held, "long_scoreboard", "lg_throttle")
+    awaited = "short_scoreboard" if unit >= Unit.SFU else "wait"
+    return Reasons(held, awaited, "mio_throttle" if unit >= Unit.SHUFFLE else "math_pipe_throttle")
+
+
+def bounds_cycles(outcome: Simulation, placement: Placement) -> dict[str, float]:
+    """How long each resource would need if nothing else took time and its work were even."""
+    device, units = placement.target.device, placement.target.code.ops["unit"]
+    stats, tally = outcome.measurement.stats, outcome.measurement.tally
+    schedulers = min(
+        placement.sms * device.sm.schedulers, placement.blocks * placement.target.warps_per_block
+    )
+    is_shared = np.isin(units, [*SHARED, Unit.SHUFFLE])
+    ports = max(tally["read_port_busy"], tally["write_port_busy"]) / placement.sms
+    bounds = {
+        "dram": max(tally["dram_busy"], tally["fill_busy"]) / device.dram.channels,
+        "l2": max(max(tally["l2_port_busy"], tally["l2_bank_busy"]) / device.l2.slices, ports),
+        "l1": stats["lsu_busy"][~is_shared].sum() / placement.sms,
+        "shared": stats["lsu_busy"][is_shared].sum() / placement.sms,
+        "atomics": tally["hottest"],
+        "issue": stats["issue_busy"].sum() / schedulers,
+    }
+    timing = unit_timing(device)[units]
+    is_piped = (timing["pipe"] > 0) * timing["interval"] * stats["issued"] / TICKS
+    is_piped *= placement.target.code.ops["passes"]
+    for pipe, busy in enumerate(np.bincount(timing["pipe"].clip(0), is_piped, PIPES)):
+        if name := _PIPE_NAMES.get(Unit(pipe)):
+            bounds[name] = max(bounds.get(name, 0.0), busy / schedulers)
+    dispatch = (placement.blocks - 1) * device.l2_cycle / device.dispatch.blocks_per_cycle
+    bounds["launch"] = cycles_of(device.dispatch.overhead_ns, device) + dispatch
+    return {name: float(bound) for name, bound in bounds.items()}
+
+
+def limiter(
+    bounds: dict[str, float], stalls: dict[str, float], cycles: float, device: Device
+) -> tuple[str, tuple[str, ...]]:
+    """What limits the kernel, and the resources that come close.
+
+    Shared memory and L1 are one unit, so the busier of the two answers for both.
+    """
+    overhead = cycles_of(device.dispatch.overhead_ns, device)
+    pressure = {**bounds, "launch": bounds["launch"] - overhead}
+    pressure[max("l1", "shared", key=bounds.__getitem__)] = bounds["l1"] + bounds["shared"]
+    first, *others = sorted(pressure, key=pressure.__getitem__, reverse=True)
+    if overhead > cycles / 2:
+        return "launch", ()
+    if pressure[first] < SATURATED * (cycles - overhead):
+        is_barrier = max(stalls, key=stalls.__getitem__) == "barrier"
+        return "barrier" if is_barrier else "latency", ()
+    return first, tuple(name for name in others if pressure[name] >= _NEAR_TIE * pressure[first])
+
+
+def stall_cycles(outcome: Simulation, placement: Placement) -> dict[str, np.ndarray]:
+    """Warp time for each operation, under Nsight Compute's names for the reasons."""
+    units, stats = placement.target.code.ops["unit"], outcome.measurement.stats
+    selected = np.minimum(stats["issue_busy"], stats["held"] + stats["drained"])
+    after = np.maximum(stats["held"] - selected, 0)
+    cycles = {"selected": selected, "not_selected": stats["passed_over"]}
+    phases = after, stats["awaited"], stats["throttled"]
+    for names, amounts in zip(np.array([reasons(unit) for unit in Unit]).T, phases, strict=True):
+        for name in dict.fromkeys(names.tolist()):
+            cycles[name] = cycles.get(name, 0) + amounts * (names == name)[units]
+    return cycles | {"drain": stats["held"] + stats["drained"] - selected - after}
+
+
+def counters(outcome: Simulation, device: Device) -> Counters:
+    """The launch's traffic."""
+    sums: Counter[tuple[str, Unit | None]] = Counter()
+    for quantity, amount in outcome.totals.items():
+        sums[quantity.name, quantity.unit] += amount
+    counted = {
+        f"{unit.name.lower()}_{'bank_' * (name == 'conflicts')}{name}": round(sums[name, unit])
+        for unit in Unit
+        if unit >= Unit.SHARED_LOAD and unit != Unit.SHARED_ATOMIC
+        for name in ("requests", *(("wavefronts", "conflicts") if unit in SHARED else ("sectors",)))
+    }
+    tally, sector_bytes = outcome.measurement.tally, device.l1.sector_bytes
+    loaded = counted["global_load_sectors"] + counted["local_load_sectors"]
+    l1_misses = round(loaded * _ratio(tally["l1_misses"], tally["l1_hits"] + tally["l1_misses"]))
+    l2_misses = round(l1_misses * _ratio(tally["l2_misses"], tally["l2_reads"]))
+    written = ("global_store_sectors", "local_store_sectors", "global_atomic_sectors")
+    return Counters(
+        **counted,
+        l1_hit_sectors=loaded - l1_misses,
+        l1_miss_sectors=l1_misses,
+        l1_hit_rate=_ratio(loaded - l1_misses, loaded),
+        l2_read_sectors=l1_misses,
+        l2_write_sectors=sum(counted[name] for name in written),
+        l2_hit_sectors=l1_misses - l2_misses,
+        l2_miss_sectors=l2_misses,
+        l2_hit_rate=_ratio(l1_misses - l2_misses, l1_misses),
+        dram_read_bytes=round(tally["dram_reads"]) * sector_bytes,
+        dram_write_bytes=round(tally["dram_writes"]) * sector_bytes,
+    )
+
+
+def _ratio(part: float, whole: float) -> float:
+    return float(part / whole) if whole else 0.0
+
+
+def line_costs(
+    outcome: Simulation,
+    placement: Placement,
+    stalls: dict[str, np.ndarray],
+    line_of: Callable[[Instruction], SourceLine],
+    text_of: Callable[[SourceLine], str],
+) -> tuple[LineCost, ...]:
+    """Every line on which warps spend time, the costliest first."""
+    numbers: dict[SourceLine, int] = {}
+    index = [
+        numbers.setdefault(line_of(each), len(numbers)) for each in placement.target.code.origins
+    ]
+    if not index:
+        return ()
+    by_reason = np.array([np.bincount(index, cycles) for cycles in stalls.values()])
+    shares = by_reason.sum(axis=0) / max(by_reason.sum(), 1)
+    main, traffic = np.array(list(stalls))[by_reason.argmax(axis=0)], _traffic(outcome, line_of)
+    issued = np.bincount(index, outcome.measurement.stats["issued"])
+    return tuple(
+        LineCost(
+            *line,
+            text=text_of(line),
+            share=float(shares[at]),
+            stall=str(main[at]),
+            sectors_per_request=max(map(_sectors_per_request, traffic[line]), default=0) or None,
+            bank_conflicts=round(sum(access["conflicts"] for access in traffic[line])),
+            machine_instructions=round(issued[at]),
+        )
+        for line, at in sorted(numbers.items(), key=lambda item: -shares[item[1]])
+        if shares[at] > 0
+    )
+
+
+def _traffic(
+    outcome: Simulation, line_of: Callable[[Instruction], SourceLine]
+) -> dict[SourceLine, list[Counter[str]]]:
+    """Each line's accesses: conflicts if in shared memory, other counts if in global or local."""
+    accesses: dict[Instruction, Counter[str]] = defaultdict(Counter)
+    for (name, unit, instruction), amount in outcome.totals.items():
+        if instruction and unit != Unit.CONSTANT and (name == "conflicts") == (unit in SHARED):
+            accesses[instruction][name] += amount
+    traffic = defaultdict(list)
+    for instruction, access in accesses.items():
+        traffic[line_of(instruction)].append(access)
+    return traffic
+
+
+def _sectors_per_request(access: Counter[str]) -> float:
+    return _ratio(access["sectors"], access["requests"])

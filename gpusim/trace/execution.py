@@ -1,0 +1,148 @@
+"""Execute a kernel on the CPU, for its values or for its trace."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from gpusim._util import progress
+from gpusim._util.arrays import Array
+from gpusim.errors import GpusimError
+from gpusim.frontends.binding import Bound, Grid, KernelLike, bind, configurations, loaded
+from gpusim.frontends.python_kernel import Call, PythonKernel
+from gpusim.launch.arguments import Args, Arguments
+from gpusim.launch.buffers import Buffer
+from gpusim.launch.launch import Launch, Shape
+from gpusim.ptx.kernel import Kernel
+from gpusim.ptx.program import program_of
+from gpusim.trace.clusters import by_cluster
+from gpusim.trace.faults import Fault
+from gpusim.trace.memory import Memory
+from gpusim.trace.records import Trace
+from gpusim.trace.taint import refusal
+from gpusim.trace.tracer import Tracer
+
+MAX_RUN_THREADS_PER_BLOCK = 1024
+MAX_TRACED_THREADS = 1 << 24
+
+_BATCH_LANES = 1 << 16
+_SPINNING_BATCH_LANES = 1 << 19  # more than a GPU holds, so blocks can wait for each other
+_BATCH_BYTES = 1 << 28
+
+
+class Buffers:
+    """The buffers after a run. Index it with the keys of ``args``."""
+
+    def __init__(self, bound: Bound, arguments: Arguments, memory: Memory) -> None:
+        self._arrays, self._arguments, self._memory = bound.arrays, arguments, memory
+
+    @property
+    def printed(self) -> str:
+        """What the kernel wrote with ``printf``."""
+        return "".join(self._memory.printed)
+
+    def __getitem__(self, key: object) -> Array:
+        array = self._arrays.get(str(key))
+        if self._arrays and array is None:
+            raise GpusimError(f"argument {key} is no array; give one of {', '.join(self._arrays)}")
+        buffer = given_buffer(self._arguments, array.name if array else key)
+        if buffer.data is not None:
+            return (
+                as_strided(buffer.data, array.shape, array.strides_bytes) if array else buffer.data
+            )
+        try:
+            contents = self._memory.contents(buffer).view(buffer.dtype or np.dtype(np.uint8))
+        except Fault as fault:
+            raise GpusimError(str(fault)) from None
+        return contents.reshape(buffer.shape or -1)
+
+
+def given_buffer(arguments: Arguments, key: object) -> Buffer:
+    """The buffer that a key names, which must have a size."""
+    buffer = arguments.buffers.get(arguments.field(key))
+    if buffer is None or buffer.size_bytes is None:
+        raise GpusimError(
+            f"argument {key} is not a buffer of known type and size; "
+            f"give it as one, such as --arg '{key}=f32[1024]'"
+        )
+    return buffer
+
+
+def tracer_for(kernel: Kernel, launch: Launch, args: Args, **options: Any) -> Tracer:
+    """A tracer with its arguments bound."""
+    program = program_of(kernel)
+    return Tracer(
+        program, launch, Arguments(program, args, options.get("for_values", False)), **options
+    )
+
+
+def run(
+    kernel: KernelLike,
+    *,
+    grid: Grid,
+    block: Shape | None = None,
+    args: Args = None,
+    shared: int = 0,
+) -> Buffers:
+    """Execute a kernel for its values. It writes into the NumPy arrays in ``args``."""
+    bound = _bind_any(kernel, Call(grid, block, args, shared))
+    kernel, launch, args, _ = bound
+    if launch.threads > MAX_RUN_THREADS_PER_BLOCK:
+        raise GpusimError(f"--block has {launch.threads} threads; CUDA allows at most 1024")
+    tracer = tracer_for(kernel, launch, args, for_values=True)
+    arguments = tracer.arguments
+    if missing := [each for each in arguments.unknowns if not each.is_buffer]:
+        raise GpusimError(f"{kernel.source_path}: {refusal(missing, 'the result')}")
+    memory, size = tracer.memory(), _batch_blocks(tracer)
+    _keep_freed_memory()
+    for start in range(0, launch.blocks, size):
+        for _ in tracer.pieces(by_cluster(launch, start, start + size), memory):
+            progress.report("Running", start / launch.blocks)
+    return Buffers(bound, arguments, memory)
+
+
+def _bind_any(kernel: KernelLike, call: Call) -> Bound:
+    """An autotuner's configurations all give the same values, so the first will do."""
+    if isinstance(found := loaded(kernel), PythonKernel):
+        found = configurations(found, call.args)[0].kernel
+    return bind(found, call)
+
+
+def _batch_blocks(tracer: Tracer) -> int:
+    program, launch = tracer.program, tracer.launch
+    threads = launch.warps(tracer.warp_size) * tracer.warp_size
+    held = program.static_bytes("shared") + launch.shared_bytes
+    held += program.static_bytes("local") * threads
+    lanes = _SPINNING_BATCH_LANES if program.may_spin else _BATCH_LANES
+    cluster = math.prod(launch.cluster)
+    return max(min(lanes // threads, _BATCH_BYTES // max(held, 1)) // cluster, 1) * cluster
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each temporary array to the system, and faulting it in again.
+
+    Freeing a mapped block of up to 32 MiB raises its thresholds for mapping and trimming.
+    """
+    np.empty(30 << 20, np.uint8)
+
+
+def trace_launch(
+    kernel: KernelLike,
+    *,
+    grid: Grid,
+    block: Shape | None = None,
+    args: Args = None,
+    shared: int = 0,
+    warp_size: int = 32,
+) -> Trace:
+    """The whole trace of a small launch: which lanes ran each basic block, at which addresses."""
+    kernel, launch, args, _ = bind(loaded(kernel), Call(grid, block, args, shared))
+    if not isinstance(warp_size, int) or not 1 <= warp_size <= 1024:
+        raise GpusimError(f"warp_size={warp_size}: give an integer from 1 to 1024")
+    if launch.blocks * launch.warps(warp_size) * warp_size > MAX_TRACED_THREADS:
+        raise GpusimError(f"a whole trace holds at most {MAX_TRACED_THREADS} threads; use fewer")
+    tracer = tracer_for(kernel, launch, args, warp_size=warp_size)
+    block_ids = np.arange(launch.blocks)
+    pieces = tracer.pieces(block_ids, tracer.memory())
+    return Trace(block_ids, [step for piece in pieces for step in piece.steps])

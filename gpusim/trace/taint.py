@@ -1,0 +1,172 @@
+"""Follow values that derive from missing arguments, and refuse where they would matter."""
+
+import math
+from collections.abc import Iterator
+from functools import reduce
+from operator import or_
+from typing import NamedTuple
+
+from gpusim.launch.arguments import Arguments, Unknown
+from gpusim.ptx.flow import Flow
+from gpusim.ptx.modifiers import READS_MEMORY, WRITES_MEMORY, space_of, width_bytes
+from gpusim.ptx.program import Program
+from gpusim.ptx.syntax import Instruction, Register
+from gpusim.trace.faults import Fault
+from gpusim.trace.frame import Action, Frame, Slots
+
+
+class _Stored(NamedTuple):
+    """The marks that a store has left, and the bytes between which they lie."""
+
+    mark: int
+    start: float
+    end: float
+
+
+def _span(frame: Frame, instruction: Instruction) -> tuple[float, float]:
+    """The bytes that an access has just touched, since arrays may share shared or local memory."""
+    access = frame.accesses[-1] if frame.accesses else None
+    is_plain = instruction.opcode in ("ld", "st") and space_of(instruction) in ("shared", "local")
+    if not (is_plain and access and access.instruction is instruction):
+        return -math.inf, math.inf
+    low, high = frame.locator.active_bounds(access.address, access.mask)
+    return low, high + width_bytes(instruction)
+
+
+def _choice(program: Program, instruction: Instruction) -> str | None:
+    """The register, if any, that only picks between cases, as the predicate of a branch does.
+
+    That is the predicate of a ``selp`` that ends no loop, or a double of which only the high word
+    is taken: ``fmod`` and its like go by the exponent.
+    """
+    flow, last = program.flow, next(reversed(instruction.sources), None)
+    if not isinstance(last, Register):
+        return None
+    if instruction.opcode == "selp":
+        return None if instruction in program.ending_loops else last.name
+    is_split = instruction.mnemonic == "mov.b64" and len(instruction.destinations) == 2
+    if not is_split or flow.register_types[last.name] != "f64":
+        return None
+    low = instruction.destinations[0]
+    return None if isinstance(low, Register) and flow.uses[low.name] else last.name
+
+
+class Taint:
+    """Marks each steering value with the missing arguments that it depends on."""
+
+    def __init__(self, program: Program, arguments: Arguments, slots: Slots) -> None:
+        self._program, self._slots, self._unknowns = program, slots, arguments.unknowns
+        self._scalars = sum(1 << at for at, each in enumerate(self._unknowns) if not each.is_buffer)
+        self._arguments = arguments
+        self._suspects = self._find_suspects(program.flow) if self._unknowns else set()
+        self._stored: dict[Instruction, _Stored] = {}
+        self._guessed = 0
+
+    def assumptions(self) -> Iterator[str]:
+        """What has stood in so far for the buffers that were not given."""
+        if guessed := [each.key for each in self._named(self._guessed)]:
+            yield (
+                f"Branches depend on the contents of {_listed(guessed)}, not given: "
+                "seeded random numbers stand in."
+            )
+        if zeroed := self._arguments.zeroed:
+            yield f"Atomics start from zeros in {_listed(zeroed)}, not given."
+
+    def _find_suspects(self, flow: Flow) -> set[str]:
+        """The registers that may ever carry a mark."""
+        loads = (each for each in self._program.steering if each.opcode in READS_MEMORY)
+        pending = [e for e in loads if space_of(e) != "param" or self._arguments.missing_in(e)]
+        suspects: set[str] = set()
+        while pending:
+            for name in set(pending.pop().writes) - suspects:
+                suspects.add(name)
+                pending += self._program.steering.intersection(flow.uses[name])
+        return suspects
+
+    def propagation(self, instruction: Instruction) -> Action | None:
+        """What passes marks on after an instruction, if anything must."""
+        is_store = instruction.opcode in WRITES_MEMORY
+        is_suspect = not self._suspects.isdisjoint(instruction.writes) or (
+            is_store and self._suspects
+        )
+        if instruction not in self._program.steering or not is_suspect:
+            return None
+        guard = instruction.guard.name if instruction.guard else None
+        choice = _choice(self._program, instruction)
+        reads = [self._slots.of[name] for name in instruction.reads if name not in (guard, choice)]
+        writes = [self._slots.of[name] for name in instruction.writes]
+        missing = self._arguments.missing_in(instruction)
+        is_load = instruction.opcode in READS_MEMORY and not missing
+        stores = self._aliases(instruction) if is_load else []
+
+        def action(frame: Frame) -> None:
+            mark = self._chosen(frame.marks[self._slots.of[choice]]) if choice else 0
+            if is_load:
+                mark |= frame.loaded_marks | self._stored_under(frame, instruction, stores)
+            for slot in reads:
+                mark |= frame.marks[slot]
+            if is_store and mark:
+                self._store(instruction, _Stored(mark, *_span(frame, instruction)))
+            for at, slot in enumerate(writes):
+                kept = frame.marks[slot] if frame.needed_elsewhere >> slot & 1 else 0
+                frame.marks[slot] = mark | kept | (missing[at] if missing else 0)
+
+        return action
+
+    def _chosen(self, mark: int) -> int:
+        """What a choice passes on: random contents may make it, but a missing scalar may not."""
+        self._guessed |= mark & ~self._scalars
+        return mark & self._scalars
+
+    def _store(self, store: Instruction, new: _Stored) -> None:
+        old = self._stored.get(store, new)
+        span = min(old.start, new.start), max(old.end, new.end)
+        self._stored[store] = _Stored(old.mark | new.mark, *span)
+
+    def _stored_under(self, frame: Frame, load: Instruction, stores: list[Instruction]) -> int:
+        """The marks that some stores have left where a load has just read."""
+        marked = [self._stored[each] for each in stores if each in self._stored]
+        if not marked:
+            return 0
+        start, end = _span(frame, load)
+        return reduce(or_, (e.mark for e in marked if e.start < end and start < e.end), 0)
+
+    def _aliases(self, load: Instruction) -> list[Instruction]:
+        stores = self._program.steering_stores
+        return [each for each in stores if self._program.pointers.may_alias(load, each)]
+
+    def check(self, operand: object, decides: str, may_guess: bool = False) -> Action | None:
+        """What refuses a marked operand. With ``may_guess``, random contents may stand in."""
+        if not isinstance(operand, Register) or operand.name not in self._suspects:
+            return None
+        slot = self._slots.of[operand.name]
+
+        def action(frame: Frame) -> None:
+            mark = frame.marks[slot]
+            if refused := mark & self._scalars if may_guess else mark:
+                raise Fault(refusal(self._named(refused), decides))
+            self._guessed |= mark
+
+        return action
+
+    def _named(self, mark: int) -> list[Unknown]:
+        return [each for at, each in enumerate(self._unknowns) if mark >> at & 1]
+
+
+def refusal(unknowns: list[Unknown], decides: str) -> str:
+    """Says what depends on missing arguments, and shows the options to add."""
+    scalars = [each.key for each in unknowns if not each.is_buffer]
+    buffers = [each for each in unknowns if each.is_buffer]
+    names = [_listed(scalars)] if scalars else []
+    options = [f"--arg {key}=NUMBER" for key in scalars]
+    if buffers:
+        names.append(f"the contents of {_listed([each.key for each in buffers])}")
+        options += [f"--arg {each.key}=@FILE.npy" for each in buffers]
+        example = f"{buffers[0].key}={buffers[0].element}[LENGTH]:random"
+        options.append(f"(or made-up data, as in --arg '{example}')")
+    hint = "; +N is the field at byte N of a struct" * any("+" in each.key for each in unknowns)
+    return f"{decides} depends on {' and '.join(names)}; add {' '.join(options)}{hint}"
+
+
+def _listed(keys: list[str]) -> str:
+    return f"argument{'s' * (len(keys) > 1)} {', '.join(keys)}"

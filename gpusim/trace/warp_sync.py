@@ -1,0 +1,88 @@
+"""Lanes that wait at a warp-wide instruction for members that are in another branch."""
+
+from collections.abc import Iterator
+from functools import reduce
+
+import numpy as np
+
+from gpusim._util.arrays import Array
+from gpusim.ptx.syntax import Instruction
+from gpusim.trace.collectives import has_member_in, operand_readers, reader
+from gpusim.trace.frame import Frame, Slots
+from gpusim.trace.masks import Mask
+
+
+class WarpSync:
+    """One such instruction."""
+
+    def __init__(self, instruction: Instruction, slots: Slots) -> None:
+        self.mnemonic, self.operands = instruction.mnemonic, operand_readers(instruction, slots)
+        self._guard = instruction.guard and reader(instruction.guard, np.dtype(bool), slots)
+
+    def incomplete(self, frame: Frame, mask: Mask, absent: list[Mask]) -> Array:
+        """The lanes of a mask that execute it, and have a member that is absent or does not."""
+        runs = self._guard(frame) if self._guard else np.ones((1, 1), bool)
+        others = reduce(np.logical_or, (each.lanes for each in absent), mask.lanes & ~runs)
+        return np.asarray(runs & has_member_in(frame, self.operands[-1](frame), others))
+
+
+class WarpSyncs:
+    """Who waits at each place, in a batch."""
+
+    def __init__(self, frame: Frame) -> None:
+        self._frame = frame
+        self.waiting: dict[int, tuple[WarpSync, Mask]] = {}
+
+    def masks(self) -> list[Mask]:
+        """All lanes that wait."""
+        return [mask for _, mask in self.waiting.values()]
+
+    def arrive(self, meeting: WarpSync, at: int, elsewhere: list[Mask]) -> bool:
+        """Leave only the lanes that need not wait active. Returns whether there are any."""
+        frame = self._frame
+        incomplete = meeting.incomplete(frame, frame.mask, elsewhere + self.masks())
+        staying, going = frame.masks.split(frame.mask, incomplete)
+        if staying:
+            earlier = self.waiting.get(at, (meeting, None))[1]
+            self.waiting[at] = meeting, frame.masks.union(earlier, staying)
+        frame.mask = going or frame.mask
+        return going is not None
+
+    def release(self, elsewhere: list[Mask] | None) -> Iterator[int]:
+        """Make the lanes of each complete meeting active in turn, and give their place.
+
+        With None, no more can come, and all go on.
+        """
+        frame = self._frame
+        for mnemonic in dict.fromkeys(meeting.mnemonic for meeting, _ in self.waiting.values()):
+            if not (going := self._take(mnemonic, elsewhere)):
+                continue
+            frame.met = self._together(list(going.values()))
+            for at, (_, frame.mask) in going.items():
+                yield at
+            frame.met = None
+            return
+
+    def _take(
+        self, mnemonic: str, elsewhere: list[Mask] | None
+    ) -> dict[int, tuple[WarpSync, Mask]]:
+        unlike = [mask for each, mask in self.waiting.values() if each.mnemonic != mnemonic]
+        absent = [] if elsewhere is None else elsewhere + unlike
+        taken: dict[int, tuple[WarpSync, Mask]] = {}
+        for at, (meeting, mask) in sorted(self.waiting.items()):
+            if meeting.mnemonic == mnemonic:
+                incomplete = meeting.incomplete(self._frame, mask, absent)
+                staying, going = self._frame.masks.split(mask, incomplete)
+                del self.waiting[at]
+                self.waiting |= {at: (meeting, staying)} if staying else {}
+                taken |= {at: (meeting, going)} if going else {}
+        return taken
+
+    def _together(self, parties: list[tuple[WarpSync, Mask]]) -> tuple[Mask, list[Array]]:
+        frame, ((first, everyone), *others) = self._frame, parties
+        operands = [read(frame) for read in first.operands]
+        for meeting, mask in others:
+            everyone = frame.masks.union(everyone, mask)
+            pairs = zip(meeting.operands, operands, strict=True)
+            operands = [np.where(mask.lanes, read(frame), rest) for read, rest in pairs]
+        return everyone, operands

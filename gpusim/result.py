@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from gpusim.assumptions import Assumption
+
 if TYPE_CHECKING:
     from gpusim.ptx.kernel import Kernel
 
@@ -17,7 +19,7 @@ class Plain:
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain data, as ``--json`` prints it."""
-        plain: dict[str, Any] = msgspec.to_builtins(self)
+        plain: dict[str, Any] = msgspec.to_builtins(self, enc_hook=str)  # for assumptions
         return plain
 
 
@@ -152,7 +154,7 @@ class Prediction(Plain):
     stalls: dict[str, float]
     lines: tuple[LineCost, ...]
     sampling: Sampling
-    assumptions: tuple[str, ...]
+    assumptions: tuple[Assumption, ...]
     kernel: str
     device: str
     launch: LaunchReport

@@ -21,6 +21,7 @@ from gpusim import GpusimError
 from gpusim.cli.predict import predict
 from gpusim.devices import fields
 from gpusim.launch.arguments import Arguments
+from gpusim.launch.launch import Launch
 from gpusim.prediction.predict import prepare
 from gpusim.ptx.program import program_of
 
@@ -107,7 +108,7 @@ def test_any_launch(grid, block, shared):
     launch = {"grid": 1, "block": 1, "shared": 0, "args": {2: 1}}
     for change in ({"grid": grid}, {"block": block}, {"shared": shared}):
         with suppress(GpusimError):
-            assert prepare(KERNELS[0], "t4", **launch | change).report.grid[0] > 0
+            assert prepare(KERNELS[0], "t4", Launch(**launch | change)).report.grid[0] > 0
 
 
 @fuzz

@@ -14,6 +14,7 @@ from launches import CORPUS, SAXPY, TILED
 from test_cli import LAUNCH, PREDICT, output, refusal
 
 import gpusim
+from gpusim.launch.launch import Launch
 from gpusim.prediction.predict import examine, prepare
 from gpusim.prediction.timeline import spans
 from gpusim.report import curves
@@ -143,9 +144,7 @@ def test_output_spares_the_inputs_and_a_failure_spares_the_old_page():
 
 def test_the_timeline_tells_the_same_story_as_the_prediction():
     one_sm = T4.replace({"sm.count": 1})
-    prepared = prepare(
-        CORPUS / "nvcc/matmul_tiled.ptx", one_sm, grid=(3, 2), block=(16, 16), args={3: 64}
-    )
+    prepared = prepare(CORPUS / "nvcc/matmul_tiled.ptx", one_sm, Launch((3, 2), (16, 16), {3: 64}))
     found, result = list(spans(prepared)), examine(prepared, exact=True).prediction
     assert sum(each.state == "selected" for each in found) == result.machine_instructions
     assert {each.block for each in found} == set(range(6))
@@ -157,7 +156,7 @@ def test_the_timeline_tells_the_same_story_as_the_prediction():
 
 
 def test_the_timeline_of_a_huge_launch_is_bounded():
-    huge = prepare(CORPUS / f"{SAXPY.file}.ptx", T4, grid=1 << 22, block=256, args={0: 1 << 30})
+    huge = prepare(CORPUS / f"{SAXPY.file}.ptx", T4, Launch(1 << 22, 256, {0: 1 << 30}))
     assert sum(each.state == "selected" for each in spans(huge, instructions=500)) == 500
 
 

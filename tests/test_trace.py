@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import gpusim
-from gpusim.launch.launch import make_launch
+from gpusim.launch.launch import Launch
 from gpusim.ptx.syntax import Instruction
 from gpusim.trace.execution import tracer_for
 from gpusim.trace.skipping import Budget
@@ -151,7 +151,7 @@ def loop(start, step, test, counter="%i", body="mad.wide.u32 %x, %t, 4, %a; st.u
 def weighted_stores(body):
     """How many stores each warp stands for, and how many steps were run to find that."""
     traced = kernel(body)
-    tracer = tracer_for(traced, make_launch(traced, 3, 64, 0), None)
+    tracer = tracer_for(traced, Launch(3, 64).checked(traced))
     counts = Counter()
     for piece in tracer.abridged(np.arange(3), Budget(2000)):
         for step in piece.steps:

@@ -9,7 +9,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import gpusim
 from gpusim.cases import running
 from gpusim.cases.case import Chain
 from gpusim.cases.catalog import SETS
@@ -50,8 +49,8 @@ def stand_in(monkeypatch):
         )
         return SimpleNamespace(prediction=prediction, models={"roofline": 0.5})
 
-    monkeypatch.setattr(gpusim, "compare", compare, raising=False)
-    monkeypatch.setattr(gpusim, "buffer_address", lambda position: 1 << 32, raising=False)
+    monkeypatch.setattr(evaluation, "compare", compare)
+    monkeypatch.setattr(running, "buffer_address", lambda position: 1 << 32)
     monkeypatch.setattr(running, "_load", lambda *build: None)
     return devices
 

@@ -56,8 +56,8 @@ class Window(NamedTuple):
 
 def window(examined: Examined, tally: Tally, space: str) -> Window:
     """As many blocks as can be afforded, from the longest on. A long one has its loops cut."""
-    prediction, (_, totals, _), job = examined
-    blocks, share = job.placement.blocks, totals[ACCESS_EVENTS[space]] / totals[EVENTS]
+    (prediction, _, job), totals = examined, examined.simulation.totals
+    blocks, share = job.launch.blocks, totals[ACCESS_EVENTS[space]] / totals[EVENTS]
     if not share:
         return Window([], (blocks, job.lanes), True)
     affordable = _ACCESSES / share / job.lanes  # events
@@ -65,7 +65,7 @@ def window(examined: Examined, tally: Tally, space: str) -> Window:
     limits = affordable / tally.most_events, _LANES / job.lanes, _SHARED_BYTES / (held_bytes + 1)
     size = int(np.clip(min(limits), 1, blocks))
     first = min(tally.longest_block, blocks - size)
-    if job.tracer.program.may_spin:  # a block may wait for any that runs with it, or ran before
+    if job.program.may_spin:  # a block may wait for any that runs with it, or ran before
         first, size = 0, max(size, min(job.placement.wave, blocks))
     budget = Budget(min(affordable / size + 1, _LOOP_INSTRUCTIONS), _OVERRUN * _ACCESSES)
     trace = next(job.tracer.abridged(np.arange(first, first + size), budget))
@@ -85,7 +85,7 @@ class GlobalUse(NamedTuple):
 
 def global_use(window: Window, job: Job) -> GlobalUse:
     """The requests of a window."""
-    device, blocks = job.placement.target.device, window.shape[0]
+    device, blocks = job.device, window.shape[0]
     found = list(window.spelled_out())
     if not found:
         return GlobalUse(np.empty(0, np.int64), None)
@@ -145,7 +145,7 @@ def data_flow(window: Window, examined: Examined) -> float:
     if not window.accesses:
         return 0.0
     (blocks, lanes), copies = window.shape, cache(_copies)
-    shared_bytes, program = examined.prediction.launch.shared_bytes, examined.job.tracer.program
+    shared_bytes, program = examined.prediction.launch.shared_bytes, examined.job.program
     writers = np.full(blocks * shared_bytes + 1, _NOBODY, np.int32)  # the last is for idle lanes
     starts, threads = np.arange(blocks)[:, None] * shared_bytes, np.arange(lanes)
     crossing = loads = 0.0

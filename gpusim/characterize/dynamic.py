@@ -51,8 +51,8 @@ class Dynamic:
 
 def dynamic_features(examined: Examined, tally: Tally, windows: dict[str, Window]) -> Dynamic:
     """The features of a launch that ``tally`` has counted, with a window on each state space."""
-    prediction, (_, totals, _), job = examined
-    device, threads = job.placement.target.device, job.tracer.launch.threads
+    (prediction, _, job), totals = examined, examined.simulation.totals
+    device, threads = job.device, job.launch.threads
     flops = {"fp16": round(totals[events.FP16_FLOPS]), **asdict(prediction.flops)}
     flops["tensor"] = round(totals[events.TENSOR_FLOPS])
     lanes = totals[LANE_INSTRUCTIONS]
@@ -113,8 +113,8 @@ def _traffic(totals: Counter[Quantity], units: frozenset[Unit]) -> Counter[str]:
 
 def _bytes(examined: Examined) -> dict[str, float]:
     """What each level of memory moves."""
-    counters, totals = examined.prediction.counters, examined.outcome.totals
-    device = examined.job.placement.target.device
+    counters, totals = examined.prediction.counters, examined.simulation.totals
+    device = examined.job.device
     sector_bytes, banks = device.l1.sector_bytes, device.shared
     loaded = counters.l1_hit_sectors + counters.l1_miss_sectors
     return {
@@ -131,9 +131,9 @@ def _footprint_sectors(
     if window.is_whole:
         return len(np.unique(use.sectors))
     requested: dict[int, float] = defaultdict(float)
-    for (name, unit, instruction), amount in examined.outcome.totals.items():
+    for (name, unit, instruction), amount in examined.simulation.totals.items():
         if name == "sectors" and unit in _GLOBAL and instruction:
             for buffer in tally.buffers[instruction]:
                 requested[buffer] += amount
-    size = examined.job.placement.target.device.l1.sector_bytes
+    size = examined.job.device.l1.sector_bytes
     return round(addresses.footprint_sectors(use.sectors, requested, tally.spans, size))

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from gpusim import classic
+from gpusim.assumptions import Assumption
 from gpusim.characterize.addresses import Window, window
 from gpusim.characterize.bound import Classification, classify
 from gpusim.characterize.dynamic import Dynamic, dynamic_features
@@ -13,6 +14,7 @@ from gpusim.characterize.events import ACCESS_EVENTS, Tally
 from gpusim.characterize.static import Static, describe
 from gpusim.devices import DeviceLike
 from gpusim.frontends.binding import KernelLike
+from gpusim.launch.launch import Launch
 from gpusim.prediction.predict import Examined, examine, prepare
 from gpusim.result import Prediction
 
@@ -40,12 +42,12 @@ class Profile:
     dynamic: Dynamic
     classification: Classification
     peak_us: dict[str, float]
-    assumptions: tuple[str, ...]
+    assumptions: tuple[Assumption, ...]
     prediction: Prediction
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, as ``--json`` prints it: the dynamic features and the class are on top."""
-        parts: dict[str, Any] = msgspec.to_builtins(self, str_keys=True)
+        parts: dict[str, Any] = msgspec.to_builtins(self, str_keys=True, enc_hook=str)
         labels = {"format": FORMAT, "kernel": self.prediction.kernel}
         return {**labels, **parts.pop("classification"), **parts.pop("dynamic"), **parts}
 
@@ -54,20 +56,20 @@ def characterize(
     kernel: KernelLike, device: DeviceLike, *, exact: bool = False, **launch: Any
 ) -> Profile:
     """The features and the class of a launch. The arguments are those of ``predict``."""
-    prepared = prepare(kernel, device, **launch)
+    prepared = prepare(kernel, device, Launch(**launch))
     job, report = prepared.job, prepared.report
-    tally = Tally(job.tracer.program)
-    job.placement = replace(job.placement, count=tally)
-    examined = examine(prepared, exact)
+    tally = Tally(job.program)
+    job = replace(job, placement=replace(job.placement, count=tally))
+    examined = examine(prepared._replace(job=job), exact)
     prediction = examined.prediction
     windows = {space: window(examined, tally, space) for space in ACCESS_EVENTS}
     dynamic = dynamic_features(examined, tally, windows)
     return Profile(
-        describe(job.tracer.program, report.registers_per_thread),
+        describe(job.program, report.registers_per_thread),
         dynamic,
-        classify(prediction, dynamic, job.placement.target.device),
+        classify(prediction, dynamic, job.device),
         _peak_us(examined),
-        (*prediction.assumptions, *_window_notes(windows, job.placement.blocks)),
+        (*prediction.assumptions, *_window_notes(windows, job.launch.blocks)),
         prediction,
     )
 
@@ -80,10 +82,11 @@ def _peak_us(examined: Examined) -> dict[str, float]:
     return {name: float(terms[f"{name}_us"]) for name in RESOURCES}
 
 
-def _window_notes(windows: dict[str, Window], blocks: int) -> list[str]:
+def _window_notes(windows: dict[str, Window], blocks: int) -> list[Assumption]:
     """Say which metrics were taken from a part of the launch."""
+    part = "{:,} of {:,} blocks, with long loops cut short"
     return [
-        _NOTES[space].format(f"{each.shape[0]:,} of {blocks:,} blocks, with long loops cut short")
+        Assumption("sampling", _NOTES[space].format(part.format(each.shape[0], blocks)))
         for space, each in windows.items()
         if not each.is_whole
     ]

@@ -9,6 +9,7 @@ from gpusim.classic.equations import Estimate
 from gpusim.classic.workload import Values, inputs
 from gpusim.devices import DeviceLike
 from gpusim.frontends.binding import KernelLike
+from gpusim.launch.launch import Launch
 from gpusim.prediction.predict import examine, prepare
 from gpusim.result import Prediction
 
@@ -53,7 +54,7 @@ def compare(
     The other arguments are those of ``predict``.
     """
     chosen = files.models(models)
-    examined = examine(prepare(kernel, device, **launch), exact)
+    examined = examine(prepare(kernel, device, Launch(**launch)), exact)
     values = inputs(examined)
     estimates = {name: each.estimate(values) for name, each in chosen.items()}
     return Comparison(examined.prediction, values, estimates)

@@ -48,7 +48,7 @@ class _Region(NamedTuple):
 
 def intervals(examined: Examined) -> list[Interval]:
     """A warp's first pass over the code, and then the later trips of each loop."""
-    target, flow = examined.job.placement.target, examined.job.tracer.program.flow
+    target, flow = examined.job.placement.target, examined.job.program.flow
     regions, found = _regions(examined), []
     for region, cuts in _Warp(target.code.slots, target.device).run(regions):
         found += [cut._replace(repeats=min(region.visits, 1)) for cut in cuts]
@@ -90,19 +90,19 @@ class _Warp:
 
 def _regions(examined: Examined) -> list[_Region]:
     """The code that ran, in flow order. A loop's unrolled body comes before its remainder."""
-    placement, issued = examined.job.placement, examined.outcome.measurement.stats["issued"]
-    ops, warps = _timed(examined), placement.blocks * placement.target.warps_per_block
+    placement, issued = examined.job.placement, examined.simulation.measurement.stats["issued"]
+    ops, warps = _timed(examined), placement.blocks * placement.warps_per_block
     return [
         _Region(block, float(issued[first:end].max()) / warps, ops[first:end])
-        for block, head in placement.target.code.heads.items()
+        for block, head in placement.code.heads.items()
         for first, end in dict.fromkeys((head.unrolled[:2], head.once[:2]))
         if issued[first:end].any()
     ]
 
 
 def _timed(examined: Examined) -> list[_Timed]:
-    code, device = examined.job.placement.target.code, examined.job.placement.target.device
-    counters, totals, ops = examined.prediction.counters, examined.outcome.totals, code.ops
+    code, device = examined.job.code, examined.job.device
+    counters, totals, ops = examined.prediction.counters, examined.simulation.totals, code.ops
     latencies = unit_timing(device)["latency"] / TICKS
     latencies[list(_CACHED_LOADS)] = _load_latency_cycles(counters, device)
     latencies[Unit.GLOBAL_ATOMIC] = device.l2.latency_cycles

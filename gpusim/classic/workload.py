@@ -56,7 +56,7 @@ INPUTS = (*LAUNCH_INPUTS, *INTERVAL_INPUTS, *_DEVICE_FIELDS.values(), "l2_cycle"
 
 def inputs(examined: Examined) -> Values:
     """A value for each of ``INPUTS``."""
-    target, stats = examined.job.placement.target, examined.outcome.measurement.stats
+    target, stats = examined.job.placement.target, examined.simulation.measurement.stats
     ops = target.code.ops
     passes = np.bincount(ops["unit"], stats["issued"] * ops["passes"], len(Unit))
     columns = np.array(intervals(examined), float).reshape(-1, len(INTERVAL_INPUTS)).T
@@ -81,7 +81,7 @@ def _counts(examined: Examined, barriers: float) -> _Counts:
     placement, prediction, traffic = examined.job.placement, examined.prediction, _traffic(examined)
     return _Counts(
         blocks=placement.blocks,
-        warps_per_block=placement.target.warps_per_block,
+        warps_per_block=placement.warps_per_block,
         blocks_per_sm=placement.occupancy.blocks_per_sm,
         l1_free_bytes=placement.occupancy.l1_bytes,
         instructions=prediction.machine_instructions,
@@ -101,7 +101,7 @@ def _counts(examined: Examined, barriers: float) -> _Counts:
 def _traffic(examined: Examined) -> dict[str, Counter[str]]:
     """The traffic of the shared instructions, the global ones, and the uncoalesced among those."""
     sites: dict[tuple[Unit, object], Counter[str]] = defaultdict(Counter)
-    for (name, unit, instruction), amount in examined.outcome.totals.items():
+    for (name, unit, instruction), amount in examined.simulation.totals.items():
         if unit:
             sites[unit, instruction][name] += amount
     kinds: dict[str, Counter[str]] = defaultdict(Counter)

@@ -78,8 +78,9 @@ def diff(second: dict[str, Any], **first: Any) -> None:
 
 
 def _prepared(side: dict[str, Any]) -> "Prepared":
+    from gpusim.launch.launch import Launch
     from gpusim.prediction.predict import prepare
 
     machine = gpusim.device(side["device"]).replace(side["changes"])
     loaded = options.load_kernel(side["file"], side["kernel"], side["defines"], machine)
-    return prepare(loaded, machine, **{name: side[name] for name in _LAUNCH})
+    return prepare(loaded, machine, Launch(**{name: side[name] for name in _LAUNCH}))

@@ -43,11 +43,12 @@ def predict(
     inputs = options.input_files(file, device, launch["args"])
     targets = documents.checked({"--html": html, "--timeline": timeline}, inputs)
     with progress_shown():
+        from gpusim.launch.launch import Launch
         from gpusim.prediction.predict import examine, prepare
 
         machine = gpusim.device(device).replace(changes)
         loaded = options.load_kernel(file, kernel, defines, machine)
-        prepared = prepare(loaded, machine, **launch)
+        prepared = prepare(loaded, machine, Launch(**launch))
         prediction = examine(prepared, exact).prediction
         documents.write(targets, dict(_contents(targets, prepared, prediction, loaded, changes)))
     if as_json:

@@ -1,41 +1,39 @@
 """How many registers a kernel gets on a device."""
 
-from typing import SupportsIndex
-
+from gpusim.assumptions import Assumption
 from gpusim.codegen.compiler import RegisterAllocation, estimate_registers
 from gpusim.devices.spec import Device
-from gpusim.errors import GpusimError
 from gpusim.frontends.ptxas import Resources, resources
 from gpusim.ptx.kernel import Kernel
 from gpusim.ptx.program import Program
 
 _TURING, _AMPERE = 75, 80
+_EVEN_SPILLS = Assumption("compiler", "Spills are spread evenly over the code.")
+_DEBUG_BUILD = Assumption(
+    "compiler",
+    "This is a debug build (-G), which is slow code. It is timed as if ptxas optimised it, "
+    "so a GPU would be slower still; compile without -G.",
+)
 
 
 def allocate(
     program: Program, device: Device, given: int | None
-) -> tuple[RegisterAllocation, list[str]]:
+) -> tuple[RegisterAllocation, list[Assumption]]:
     """The registers and spills, from the user, ptxas or an estimate; and what was assumed."""
     found = _resources(program.kernel, device)
     spills = (found.spill_load_bytes // 4, found.spill_store_bytes // 4) if found else (0, 0)
-    assumptions = ["Spills are spread evenly over the code."] * any(spills)
-    if program.kernel.module.is_debug:
-        assumptions.append(
-            "This is a debug build (-G), which is slow code. It is timed as if ptxas optimised it, "
-            "so a GPU would be slower still; compile without -G."
-        )
+    assumptions = [_EVEN_SPILLS] * any(spills) + [_DEBUG_BUILD] * program.kernel.module.is_debug
     if given is not None:
-        return RegisterAllocation(checked_registers(given), *spills), assumptions
-    registers = found.registers if found else estimate_registers(program)
+        return RegisterAllocation(int(given), *spills), assumptions
+    registers, notes = found.registers if found else estimate_registers(program), []
     if found is None:
-        assumptions.append(
-            "Registers are estimated, since there is no ptxas; --registers sets them."
-        )
+        notes.append("Registers are estimated, since there is no ptxas; --registers sets them.")
     elif found.target.rstrip("af") != f"sm_{device.compute_capability}":
-        assumptions.append(f"Registers are those that ptxas allocates for {found.target}.")
+        notes.append(f"Registers are those that ptxas allocates for {found.target}.")
     if registers > device.sm.max_registers_per_thread:
         registers = device.sm.max_registers_per_thread
-        assumptions.append(f"Registers are capped at the device's {registers}, without spills.")
+        notes.append(f"Registers are capped at the device's {registers}, without spills.")
+    assumptions += [Assumption("registers", note) for note in notes]
     return RegisterAllocation(registers, *spills), assumptions
 
 
@@ -52,10 +50,3 @@ def _resources(kernel: Kernel, device: Device) -> Resources | None:
         if leaner and leaner.registers < found.registers:
             return leaner
     return found
-
-
-def checked_registers(given: int) -> int:
-    """A thread's registers, as the user gave them."""
-    if not isinstance(given, SupportsIndex) or given < 1:
-        raise GpusimError(f"--registers {given!r}: give a positive whole number")
-    return int(given)

@@ -1,7 +1,7 @@
 """From any kernel and a launch as the user gave it, to code and the launch that it takes."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from typing import Any, NamedTuple
@@ -14,22 +14,19 @@ from gpusim.errors import GpusimError
 from gpusim.frontends.loading import load
 from gpusim.frontends.python_kernel import (
     ArrayArgument,
-    Call,
     Configuration,
     PythonKernel,
     nearest_architecture,
 )
-from gpusim.launch.arguments import Args, keyed
 from gpusim.launch.buffers import BFLOAT16
 from gpusim.launch.interop import Opaque, given_value
-from gpusim.launch.launch import Launch, Shape, dynamic_bytes, make_launch
+from gpusim.launch.launch import Args, Grid, Launch, Shape, dynamic_bytes, keyed
 from gpusim.launch.literals import Declared
 from gpusim.ptx.kernel import Kernel
 from gpusim.ptx.program import program_of
 
 KernelLike = Kernel | PythonKernel | str | PathLike[str]
 """A Triton, Numba or CuPy kernel will do as well."""
-Grid = Shape | Callable[[dict[str, Any]], Shape]
 
 _LOCAL_ALIGN_BYTES = 128  # that of the widest type, long16
 
@@ -39,7 +36,6 @@ class Bound(NamedTuple):
 
     kernel: Kernel
     launch: Launch
-    args: Args
     arrays: Mapping[str, ArrayArgument]
 
 
@@ -48,31 +44,26 @@ def configurations(kernel: PythonKernel, args: Args) -> list[Configuration]:
     return kernel.configurations(_described(kernel, args))
 
 
-def bind(kernel: Kernel | PythonKernel, call: Call, arch: int | None = None) -> Bound:
-    """Compile a kernel for a call and a compute capability, as far as it is not compiled yet."""
+def bind(kernel: Kernel | PythonKernel, launch: Launch, arch: int | None = None) -> Bound:
+    """Compile a kernel for a launch and a compute capability, as far as it is not compiled yet."""
     arrays = {}
     if isinstance(kernel, PythonKernel):
-        named = _described(kernel, call.args)
+        named = _described(kernel, launch.args)
         for at, name in enumerate(kernel.parameter_names):
             if isinstance(array := named.get(name), ArrayArgument):
                 arrays[name] = arrays[str(at)] = array
         target = nearest_architecture(kernel.arch or arch)
-        kernel, call = _only(kernel, named).specialize(call._replace(args=named), target)
+        kernel, launch = _only(kernel, named).specialize(replace(launch, args=named), target)
     if kernel.shared_pointers:
-        call = _with_local_buffers(kernel, call)
-    block = kernel.entry.directives.get("reqntid") if call.block is None else call.block
-    if block is None:
-        raise GpusimError(f"{kernel.name} does not fix the size of its blocks; give block")
-    return Bound(
-        kernel, make_launch(kernel, call.grid, block, call.shared_bytes), call.args, arrays
-    )
+        launch = _with_local_buffers(kernel, launch)
+    return Bound(kernel, launch.checked(kernel), arrays)
 
 
-def _with_local_buffers(kernel: Kernel, call: Call) -> Call:
+def _with_local_buffers(kernel: Kernel, launch: Launch) -> Launch:
     """OpenCL's ``__local`` arguments are given as sizes, and become dynamic shared memory."""
-    args = dict(keyed(call.args))
+    args = keyed(launch.args)
     static_bytes = program_of(kernel).static_bytes("shared")
-    end = static_bytes + dynamic_bytes(call.shared_bytes)
+    end = static_bytes + dynamic_bytes(launch.shared)
     for position in kernel.shared_pointers:
         name = str(kernel.parameter_names[position])
         key = next((key for key in args if str(key) in (name, str(position))), name)
@@ -81,7 +72,7 @@ def _with_local_buffers(kernel: Kernel, call: Call) -> Call:
             raise GpusimError(f"{name} is a __local pointer; give its size, as --arg {name}=BYTES")
         args[key] = -(-end // _LOCAL_ALIGN_BYTES) * _LOCAL_ALIGN_BYTES
         end = args[key] + int(size)
-    return call._replace(args=args, shared_bytes=end - static_bytes)
+    return replace(launch, args=args, shared=end - static_bytes)
 
 
 def _only(kernel: PythonKernel, named: Mapping[str, Any]) -> PythonKernel:
@@ -110,7 +101,9 @@ def _described(kernel: PythonKernel, args: Args) -> dict[str, Any]:
             return _argument(label, given, value.dtype, value.shape or (value.length,))
         return _opaque_argument(value, label) if isinstance(value, Opaque) else value
 
-    return {name: describe(value, name) for name, value in kernel.by_name(keyed(args)).items()}
+    return {
+        name: describe(value, name) for name, value in kernel.by_name(keyed(args).items()).items()
+    }
 
 
 def _argument(
@@ -176,7 +169,6 @@ def specialize(
     This turns a Triton or Numba kernel into a plain one, with arguments as its PTX takes them.
     """
     arch = devices.device(device).compute_capability
-    code, launch, args, _ = bind(loaded(kernel, arch), Call(grid, block, args, shared), arch)
-    sizes = {"grid": launch.grid, "block": launch.block, "shared": launch.shared_bytes}
+    code, launch, _ = bind(loaded(kernel, arch), Launch(grid, block, args, shared), arch)
     plain = replace(code, shared_pointers=()) if code.shared_pointers else code
-    return plain, {**sizes, "args": args}
+    return plain, {name: getattr(launch, name) for name in ("grid", "block", "shared", "args")}

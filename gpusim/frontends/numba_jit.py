@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -22,12 +23,12 @@ from gpusim.errors import GpusimError
 from gpusim.frontends.nvrtc import compile_source
 from gpusim.frontends.python_kernel import (
     ArrayArgument,
-    Call,
     PythonKernel,
     blamed_on,
     python_kernel,
     replaced,
 )
+from gpusim.launch.launch import Launch, keyed
 from gpusim.ptx.kernel import Kernel
 
 _OPTIONS = ("debug", "opt", "fastmath", "launch_bounds")
@@ -45,17 +46,18 @@ class NumbaKernel(PythonKernel):
         self._parameters = inspect.signature(function.py_func).parameters
         super().__init__(function.py_func.__name__, list(self._parameters), arch)
 
-    def specialize(self, call: Call, arch: int) -> tuple[Kernel, Call]:
+    def specialize(self, launch: Launch, arch: int) -> tuple[Kernel, Launch]:
         """The code for the arguments' types. An array is 5 + 2·ndim of its parameters."""
-        if unknown := [name for name in call.args if name not in self._parameters]:
+        given = keyed(launch.args)
+        if unknown := [name for name in given if name not in self._parameters]:
             raise self.unknown_argument(unknown[0])
-        self.refuse_missing(call.args)
-        named = {name: call.args[name] for name in self._parameters}
+        self.refuse_missing(given)
+        named = {name: given[name] for name in self._parameters}
         passed = [each for name, value in named.items() for each in _parameters(name, value)]
         with blamed_on(f"Numba has no type for an argument of {self.name}"):
             signature = tuple(map(self._type, named.values()))
         kernel = _compile(self._function, signature, arch, tuple(name for name, _ in passed))
-        return kernel, call._replace(args=[value for _, value in passed])
+        return kernel, replace(launch, args=[value for _, value in passed])
 
     def _type(self, value: Any) -> Any:
         if isinstance(value, ArrayArgument):

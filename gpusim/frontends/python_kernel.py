@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from gpusim.errors import GpusimError
 from gpusim.frontends.entries import parse_kernel
+from gpusim.launch.launch import Launch
 from gpusim.ptx.kernel import Kernel
 
 _ARCHITECTURES = (75, 80, 86, 89, 90, 100, 120)
@@ -30,15 +31,6 @@ class ArrayArgument:
     item_bytes: int
 
 
-class Call(NamedTuple):
-    """A launch as the user gave it."""
-
-    grid: Any
-    block: Any
-    args: Any
-    shared_bytes: int
-
-
 class PythonKernel(ABC):
     """A Triton or Numba kernel. It is compiled anew for each kind of argument."""
 
@@ -49,8 +41,8 @@ class PythonKernel(ABC):
         return f"<{type(self).__name__} {self.name}>"
 
     @abstractmethod
-    def specialize(self, call: Call, arch: int) -> tuple[Kernel, Call]:
-        """The code for a call whose arguments are by name, and the call as that code takes it."""
+    def specialize(self, launch: Launch, arch: int) -> tuple[Kernel, Launch]:
+        """The code for a launch with named arguments, and the launch as that code takes it."""
 
     def configurations(self, args: Mapping[str, Any]) -> list["Configuration"]:
         """The variants that an autotuner would choose from. Most kernels have only one."""

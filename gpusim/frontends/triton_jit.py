@@ -5,7 +5,7 @@ import math
 import re
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -17,13 +17,13 @@ from gpusim._util import progress
 from gpusim.errors import GpusimError
 from gpusim.frontends.python_kernel import (
     ArrayArgument,
-    Call,
     Configuration,
     PythonKernel,
     blamed_on,
     python_kernel,
     replaced,
 )
+from gpusim.launch.launch import Launch, keyed
 from gpusim.ptx.kernel import Kernel
 
 _WARP_SIZE = 32
@@ -113,25 +113,24 @@ class TritonKernel(PythonKernel):
         kernel._keywords = self._keywords | settings
         return kernel
 
-    def specialize(self, call: Call, arch: int) -> tuple[Kernel, Call]:
+    def specialize(self, launch: Launch, arch: int) -> tuple[Kernel, Launch]:
         """The code, without the parameters that became constants and with two hidden ones."""
-        named = self._with_heuristics(self._arguments(call.args))
+        named = self._with_heuristics(self._arguments(keyed(launch.args)))
         compiled = self._compile(named, arch)
         metadata, types = compiled.metadata, compiled.src.signature
         block = metadata.num_warps * _WARP_SIZE
-        if call.shared_bytes or call.block not in (None, block, (block,), (block, 1, 1)):
+        if launch.shared or launch.block not in (None, block, (block,), (block, 1, 1)):
             raise GpusimError(f"{self.name}: Triton picks block and shared; give num_warps instead")
         passed = [each for name in types for each in _parameters(name, types[name], named[name])]
         kernel = _kernel(compiled, self._function.fn, tuple(name for name, _ in passed))
         with blamed_on(f"{self.name}: the grid fails; give up to three sizes, or a function"):
-            sizes = call.grid(named) if callable(call.grid) else call.grid
+            sizes = launch.grid(named) if callable(launch.grid) else launch.grid
             first, *others = np.ravel(sizes).tolist()
             grid = (first * metadata.num_ctas, *others)
             scratch = f"u8[{math.prod(grid) * metadata.global_scratch_size}]"
         hidden = [scratch] * (len(kernel.entry.parameters) - len(passed))
-        return kernel, Call(
-            grid, block, [*(value for _, value in passed), *hidden], metadata.shared
-        )
+        args = [*(value for _, value in passed), *hidden]
+        return kernel, replace(launch, grid=grid, block=block, args=args, shared=metadata.shared)
 
     def _arguments(self, args: Mapping[str, Any]) -> dict[str, Any]:
         return {name: _for_triton(value) for name, value in (self._keywords | dict(args)).items()}

@@ -1,6 +1,6 @@
 """Bind what the user gave to a kernel's parameters and variables, and note what is missing."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from gpusim._util.arrays import Array
 from gpusim.errors import GpusimError
 from gpusim.launch.buffers import MAX_STORED_BYTES, WINDOWS, Buffer, buffer_address
 from gpusim.launch.interop import Opaque, given_value
+from gpusim.launch.launch import Args, keyed
 from gpusim.launch.literals import ELEMENT_TYPES, Declared, scalar_bytes
 from gpusim.launch.tensor_map import MAP_BYTES, Fields, TensorMap, map_key
 from gpusim.ptx.idioms import zeroed
@@ -19,8 +20,6 @@ from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Instruction, Register, Variable
 from gpusim.ptx.types import TYPE_BITS
 from gpusim.trace.values import Sum
-
-Args = Sequence[Any] | Mapping[Any, Any] | None
 
 MAX_PARAMETER_BYTES = 1 << 20
 
@@ -38,13 +37,6 @@ class Unknown(NamedTuple):
     key: str
     is_buffer: bool
     element: str  # the type that the kernel reads from a buffer, as ``--arg`` spells it
-
-
-def keyed(args: Args) -> Iterable[tuple[Any, Any]]:
-    """Each argument with its key, which in a list is its position."""
-    if not isinstance(args, Mapping | list | tuple | None):
-        raise GpusimError("args must be a list in parameter order, or a mapping")
-    return args.items() if isinstance(args, Mapping) else enumerate(args or ())
 
 
 class Arguments:
@@ -129,7 +121,7 @@ class Arguments:
 
     def _by_field(self, args: Args) -> dict[Field, Any]:
         values = {}
-        for key, value in keyed(args):
+        for key, value in keyed(args).items():
             if (field := self.field(key)) in values:
                 raise GpusimError(f"--arg {key} names an argument that is already given; drop one")
             if value is not None:

@@ -1,30 +1,41 @@
-"""The shape of a launch."""
+"""A launch: its grid, its block and its arguments, checked against CUDA's limits."""
 
 import math
 import operator
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import Any
 
 from gpusim.errors import GpusimError
 from gpusim.ptx.kernel import Kernel
 
+Dim3 = tuple[int, int, int]
 Shape = int | Sequence[int]
+Grid = Shape | Callable[[dict[str, Any]], Shape]
+"""Triton's grid may be a function of the arguments."""
+Args = Sequence[Any] | Mapping[Any, Any] | None
 
 MAX_GRID = (2**31 - 1, 65535, 65535)
-MAX_THREADS_PER_BLOCK = 1 << 16
+MAX_THREADS_PER_BLOCK = 1 << 16  # beyond CUDA's 1,024, for imagined GPUs
 MAX_SHARED_BYTES = 1 << 26
 MAX_BLOCKS_PER_CLUSTER = 16
 
 
 @dataclass(frozen=True)
 class Launch:
-    """A grid of blocks, and each block's dynamic shared memory."""
+    """What ``<<<grid, block, shared>>>(args)`` says, under the keywords of ``gpusim.predict``.
 
-    grid: tuple[int, int, int]
-    block: tuple[int, int, int]
-    shared_bytes: int = 0
-    cluster: tuple[int, int, int] = (1, 1, 1)
+    ``grid`` and ``block`` are as the user gave them until `checked` makes each a `Dim3`.
+    """
+
+    grid: Any
+    block: Any = None  # None if the kernel fixes it
+    args: Args = None
+    shared: int = 0  # dynamic shared memory of a block, in bytes
+    cache: str = "cold"
+    registers: int | None = None  # of a thread, instead of the number from ptxas
+    cluster: Dim3 = (1, 1, 1)
 
     @property
     def blocks(self) -> int:
@@ -37,7 +48,7 @@ class Launch:
         return math.prod(self.block)
 
     @property
-    def clusters(self) -> tuple[int, int, int]:
+    def clusters(self) -> Dim3:
         """The shape of the grid, counted in clusters."""
         x, y, z = map(operator.floordiv, self.grid, self.cluster)
         return x, y, z
@@ -46,17 +57,43 @@ class Launch:
         """The number of warps in a block."""
         return -(-self.threads // warp_size)
 
+    def checked(self, kernel: Kernel | None = None) -> "Launch":
+        """The launch with whole sizes, unless it breaks CUDA's limits or the kernel's own."""
+        directives = kernel.entry.directives if kernel else {}
+        block = directives.get("reqntid") if self.block is None else self.block
+        if kernel and block is None:
+            raise GpusimError(f"{kernel.name} does not fix the size of its blocks; give block")
+        grid, block = _shape(self.grid, "--grid"), _shape(block, "--block")
+        launch = replace(self, grid=grid, block=block, shared=dynamic_bytes(self.shared))
+        _check_limits(launch)
+        if kernel is None:
+            return launch
+        _check_block(launch, kernel)
+        return replace(launch, cluster=_cluster(kernel, grid))
 
-def make_launch(kernel: Kernel, grid: Shape, block: Shape, shared: int) -> Launch:
-    """Check a launch against CUDA's limits and the kernel's own."""
-    shapes = _shape(grid, "--grid"), _shape(block, "--block")
-    launch = Launch(*shapes, dynamic_bytes(shared), _cluster(kernel, shapes[0]))
+
+def keyed(args: Args) -> dict[Any, Any]:
+    """Each argument under its key, which in a list is its position."""
+    if not isinstance(args, Mapping | list | tuple | None):
+        raise GpusimError("args must be a list in parameter order, or a mapping")
+    return dict(args if isinstance(args, Mapping) else enumerate(args or ()))
+
+
+def _check_limits(launch: Launch) -> None:
     if any(size > limit for size, limit in zip(launch.grid, MAX_GRID, strict=True)):
         raise GpusimError(f"--grid {_text(launch.grid)}: CUDA allows at most {_text(MAX_GRID)}")
     if launch.threads > MAX_THREADS_PER_BLOCK or launch.block[2] > 64:
         raise GpusimError(
             f"--block {_text(launch.block)} is too large: CUDA allows 1024 threads, 64 of them in z"
         )
+    if launch.cache not in ("cold", "warm"):
+        raise GpusimError(f"--cache {launch.cache}: give cold or warm")
+    registers = launch.registers
+    if registers is not None and not (isinstance(registers, Integral) and registers >= 1):
+        raise GpusimError(f"--registers {registers!r}: give a positive whole number")
+
+
+def _check_block(launch: Launch, kernel: Kernel) -> None:
     required, most = (kernel.entry.directives.get(name) for name in ("reqntid", "maxntid"))
     if required and launch.block != (*required, 1, 1)[:3]:
         raise GpusimError(f"{kernel.name} requires --block {_text(required)} (.reqntid)")
@@ -65,10 +102,9 @@ def make_launch(kernel: Kernel, grid: Shape, block: Shape, shared: int) -> Launc
             f"--block {_text(launch.block)}: {kernel.name} was compiled for at most "
             f"{math.prod(most)} threads (.maxntid); use a smaller block"
         )
-    return launch
 
 
-def _cluster(kernel: Kernel, grid: tuple[int, int, int]) -> tuple[int, int, int]:
+def _cluster(kernel: Kernel, grid: Dim3) -> Dim3:
     directives = kernel.entry.directives
     cluster = _shape(directives.get("reqnctapercluster", 1), ".reqnctapercluster")
     is_unsaid = "explicitcluster" in directives and "reqnctapercluster" not in directives
@@ -91,9 +127,9 @@ def dynamic_bytes(shared: int) -> int:
     return int(shared)
 
 
-def _shape(shape: Shape, option: str) -> tuple[int, int, int]:
+def _shape(shape: Any, option: str) -> Dim3:
     try:
-        sizes = [operator.index(size) for size in ([shape] if _is_scalar(shape) else shape)]  # type: ignore[arg-type, union-attr]
+        sizes = [operator.index(size) for size in ([shape] if _is_scalar(shape) else shape)]
     except TypeError:
         sizes = []
     if not 1 <= len(sizes) <= 3 or min(sizes) < 1:

@@ -7,9 +7,8 @@ import numpy as np
 
 from gpusim._util.arrays import Array
 from gpusim.errors import GpusimError
-from gpusim.launch.arguments import Args
 from gpusim.launch.buffers import MAX_BUFFER_BYTES, REGION_BITS
-from gpusim.launch.launch import Shape, make_launch
+from gpusim.launch.launch import Args, Launch, Shape
 from gpusim.machines.machine import MemoryMachine, Space
 from gpusim.machines.patterns import WORD_BYTES
 from gpusim.machines.stages import IDLE
@@ -38,7 +37,7 @@ def launch(
     The machine's threads form as many slots for a block as fit, each within one DMM. The blocks
     are dealt to the slots in turn, and a slot runs its own one after another.
     """
-    shape = make_launch(kernel, grid, block, shared)
+    shape = Launch(grid, block, shared=shared).checked(kernel)
     if shape.threads > machine.threads_per_dmm:
         needed = shape.threads * machine.dmms
         raise GpusimError(f"a block does not fit on {machine}; give it {needed} threads or more")

@@ -1,22 +1,21 @@
 """Predict a launch: from a kernel, or from operations built by hand."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from gpusim import devices
 from gpusim._util.version import VERSION
+from gpusim.assumptions import Assumption
 from gpusim.codegen.compiler import RegisterAllocation, compile_kernel
-from gpusim.codegen.registers import allocate, checked_registers
+from gpusim.codegen.registers import allocate
 from gpusim.devices import DeviceLike
 from gpusim.devices.occupancy import occupancy
 from gpusim.engine.parameters import cycles_of
 from gpusim.errors import GpusimError
-from gpusim.frontends.binding import Grid, KernelLike, bind, configurations, loaded
-from gpusim.frontends.python_kernel import Call, PythonKernel
-from gpusim.launch.arguments import Args
-from gpusim.launch.launch import Launch, Shape, dynamic_bytes
+from gpusim.frontends.binding import KernelLike, bind, configurations, loaded
+from gpusim.frontends.python_kernel import PythonKernel
+from gpusim.launch.launch import Args, Grid, Launch, Shape
 from gpusim.lower.by_hand import LOCAL_BYTES, Warps, build
 from gpusim.lower.chunks import Lowering, Target
 from gpusim.lower.counting import FP32_FLOPS, FP64_FLOPS, INSTRUCTIONS
@@ -31,7 +30,8 @@ from gpusim.sampling.estimate import estimate
 from gpusim.sampling.exact import simulate_all
 from gpusim.sampling.job import Job, Placement, Simulation
 from gpusim.trace.execution import tracer_for
-from gpusim.trace.records import Trace
+
+_TENSOR_TIMING = Assumption("tensor", "Tensor timing follows advertised rates, and is unvalidated.")
 
 
 class Subject(NamedTuple):
@@ -41,7 +41,7 @@ class Subject(NamedTuple):
     text: str
     line_of: Callable[[Instruction], SourceLine]
     text_of: Callable[[SourceLine], str]
-    assumptions: tuple[str, ...]
+    assumptions: tuple[Assumption, ...]
 
 
 class Prepared(NamedTuple):
@@ -56,7 +56,7 @@ class Examined(NamedTuple):
     """A prediction, with the raw counts and measurements that it sums up."""
 
     prediction: Prediction
-    outcome: Simulation
+    simulation: Simulation
     job: Job
 
 
@@ -84,7 +84,7 @@ def predict(
     found = loaded(kernel, spec.compute_capability)
     if isinstance(found, PythonKernel) and len(configurations(found, args)) > 1:
         return fastest(rank(found, spec, exact=exact, **launch))
-    return examine(prepare(found, spec, **launch), exact).prediction
+    return examine(prepare(found, spec, Launch(**launch)), exact).prediction
 
 
 def rank(kernel: KernelLike, device: DeviceLike, **launch: Any) -> list[Ranked]:
@@ -99,29 +99,19 @@ def rank(kernel: KernelLike, device: DeviceLike, **launch: Any) -> list[Ranked]:
     return ranked(listed, lambda variant: predict(variant, spec, **launch))
 
 
-def prepare(
-    kernel: KernelLike,
-    device: DeviceLike,
-    *,
-    grid: Grid,
-    block: Shape | None = None,
-    args: Args = None,
-    shared: int = 0,
-    cache: str = "cold",
-    registers: int | None = None,
-) -> Prepared:
-    """All that ``predict`` does before it traces. The arguments are the same."""
+def prepare(kernel: KernelLike, device: DeviceLike, launch: Launch) -> Prepared:
+    """All that ``predict`` does before it traces."""
     spec = devices.device(device)
     arch = spec.compute_capability
-    kernel, launch, args, _ = bind(loaded(kernel, arch), Call(grid, block, args, shared), arch)
-    occupancy(spec, launch.threads, 1, launch.shared_bytes)
-    tracer = tracer_for(kernel, launch, args, warp_size=spec.warp_size)
+    kernel, launch, _ = bind(loaded(kernel, arch), launch, arch)
+    occupancy(spec, launch.threads, 1, launch.shared)  # refuses early, before ptxas has run
+    tracer = tracer_for(kernel, launch, warp_size=spec.warp_size)
     program = tracer.program
-    allocation, assumptions = allocate(program, spec, registers)
-    report = _launch_report(launch, cache, allocation, program.static_bytes("shared"))
+    allocation, assumptions = allocate(program, spec, launch.registers)
+    report = _launch_report(launch, allocation, program.static_bytes("shared"))
     code = compile_kernel(program, spec, allocation)
     if not PRODUCTS.isdisjoint(program.opcodes):
-        assumptions = [*assumptions, "Tensor timing follows advertised rates, and is unvalidated."]
+        assumptions.append(_TENSOR_TIMING)
     placement = _placement(Target(code, spec, 0, 0, program.static_bytes("local")), launch, report)
 
     if placement.blocks > placement.wave and syncs_grid(program):
@@ -141,19 +131,8 @@ def prepare(
 def examine(prepared: Prepared, exact: bool = False) -> Examined:
     """Simulate a prepared launch, or a sample of it."""
     job, report, subject = prepared
-    outcome = estimate(job, exact)
-    stand_ins = job.tracer.decoder.unknowns.assumptions()
-    subject = subject._replace(assumptions=(*subject.assumptions, *stand_ins))
-    return Examined(_prediction(outcome, job.placement, report, subject), outcome, job)
-
-
-@dataclass(frozen=True)
-class _ByHand:
-    placement: Placement
-    traces: list[Trace]
-
-    def batches(self) -> Iterator[Iterator[Lowering]]:
-        return (iter([Lowering(trace, self.placement.target)]) for trace in self.traces)
+    simulation = estimate(job, exact)
+    return Examined(_prediction(simulation, job.placement, report, subject), simulation, job)
 
 
 def simulate(
@@ -168,24 +147,25 @@ def simulate(
     spec = devices.device(device)
     code, traces = build(blocks, spec.warp_size)
     threads = len(blocks[0]) * spec.warp_size
-    launch = Launch((len(blocks), 1, 1), (threads, 1, 1), dynamic_bytes(shared))
-    report = _launch_report(launch, cache, RegisterAllocation(checked_registers(registers)), 0)
+    launch = Launch(len(blocks), threads, None, shared, cache, registers).checked()
+    report = _launch_report(launch, RegisterAllocation(int(registers)), 0)
     placement = _placement(Target(code, spec, 0, 0, LOCAL_BYTES), launch, report)
     subject = Subject(
         "operations", "", lambda each: SourceLine(each.opcode, each.line), lambda _: "", ()
     )
-    return _prediction(simulate_all(_ByHand(placement, traces)), placement, report, subject)
+    simulation = simulate_all(
+        placement, lambda: (iter([Lowering(trace, placement.target)]) for trace in traces)
+    )
+    return _prediction(simulation, placement, report, subject)
 
 
 def _launch_report(
-    launch: Launch, cache: str, allocation: RegisterAllocation, static_bytes: int
+    launch: Launch, allocation: RegisterAllocation, static_bytes: int
 ) -> LaunchReport:
-    if cache not in ("cold", "warm"):
-        raise GpusimError(f"--cache {cache}: give cold or warm")
     spill_bytes = 4 * (allocation.spill_load_words + allocation.spill_store_words)
-    shared_bytes = static_bytes + launch.shared_bytes
+    shared_bytes = static_bytes + launch.shared
     return LaunchReport(
-        launch.grid, launch.block, cache, allocation.registers, shared_bytes, spill_bytes
+        launch.grid, launch.block, launch.cache, allocation.registers, shared_bytes, spill_bytes
     )
 
 
@@ -200,22 +180,18 @@ def _placement(target: Target, launch: Launch, report: LaunchReport) -> Placemen
 
 
 def _prediction(
-    outcome: Simulation, placement: Placement, report: LaunchReport, subject: Subject
+    simulation: Simulation, placement: Placement, report: LaunchReport, subject: Subject
 ) -> Prediction:
-    device, totals, sampling = placement.target.device, outcome.totals, outcome.sampling
+    device, totals, sampling = placement.device, simulation.totals, simulation.sampling
     bounds, overhead = (
-        summary.bounds_cycles(outcome, placement),
+        summary.bounds_cycles(simulation, placement),
         cycles_of(device.dispatch.overhead_ns, device),
     )
-    cycles, assumptions = overhead + outcome.measurement.cycles, list(subject.assumptions)
+    cycles = overhead + simulation.measurement.cycles
     if not sampling.is_exact:
         cycles = max(cycles, *bounds.values())
-        assumptions.append(
-            f"The time is extended from {sampling.simulated_blocks:,} of {placement.blocks:,} "
-            "blocks; --exact simulates them all."
-        )
-    by_operation = summary.stall_cycles(outcome, placement)
-    issued = float(outcome.measurement.stats["issued"].sum())
+    by_operation = summary.stall_cycles(simulation, placement)
+    issued = float(simulation.measurement.stats["issued"].sum())
     stalls = {reason: float(each.sum()) / max(issued, 1) for reason, each in by_operation.items()}
     limiter, near_ties = summary.limiter(bounds, stalls, cycles, device)
     return Prediction(
@@ -229,13 +205,13 @@ def _prediction(
         machine_instructions=round(issued),
         flops=Flops(round(totals[FP32_FLOPS]), round(totals[FP64_FLOPS])),
         occupancy=_occupancy(placement, sum(stalls.values()) * issued / max(cycles - overhead, 1)),
-        counters=summary.counters(outcome, device),
+        counters=summary.counters(simulation, device),
         stalls=stalls,
         lines=summary.line_costs(
-            outcome, placement, by_operation, subject.line_of, subject.text_of
+            simulation, placement, by_operation, subject.line_of, subject.text_of
         ),
         sampling=sampling,
-        assumptions=tuple(assumptions),
+        assumptions=(*subject.assumptions, *simulation.assumptions),
         kernel=subject.name,
         device=device.name,
         launch=report,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gpusim._util import progress
+from gpusim.assumptions import Assumption
 from gpusim.errors import GpusimError
 from gpusim.frontends.python_kernel import Configuration, PythonKernel
 from gpusim.result import Prediction
@@ -50,4 +51,6 @@ def fastest(entries: Sequence[Ranked]) -> Prediction:
     assert best.prediction is not None
     settings = ", ".join(f"{name}={value}" for name, value in best.settings.items())
     note = f"The autotuner picks the fastest of {len(entries)} configurations: {settings}."
-    return replace(best.prediction, assumptions=(*best.prediction.assumptions, note))
+    return replace(
+        best.prediction, assumptions=(*best.prediction.assumptions, Assumption("autotune", note))
+    )

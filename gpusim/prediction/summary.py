@@ -38,12 +38,12 @@ def reasons(unit: Unit) -> Reasons:
     return Reasons(held, awaited, "mio_throttle" if unit >= Unit.SHUFFLE else "math_pipe_throttle")
 
 
-def bounds_cycles(outcome: Simulation, placement: Placement) -> dict[str, float]:
+def bounds_cycles(simulation: Simulation, placement: Placement) -> dict[str, float]:
     """How long each resource would need if nothing else took time and its work were even."""
-    device, units = placement.target.device, placement.target.code.ops["unit"]
-    stats, tally = outcome.measurement.stats, outcome.measurement.tally
+    device, units = placement.device, placement.code.ops["unit"]
+    stats, tally = simulation.measurement.stats, simulation.measurement.tally
     schedulers = min(
-        placement.sms * device.sm.schedulers, placement.blocks * placement.target.warps_per_block
+        placement.sms * device.sm.schedulers, placement.blocks * placement.warps_per_block
     )
     is_shared = np.isin(units, [*SHARED, Unit.SHUFFLE])
     ports = max(tally["read_port_busy"], tally["write_port_busy"]) / placement.sms
@@ -57,7 +57,7 @@ def bounds_cycles(outcome: Simulation, placement: Placement) -> dict[str, float]
     }
     timing = unit_timing(device)[units]
     is_piped = (timing["pipe"] > 0) * timing["interval"] * stats["issued"] / TICKS
-    is_piped *= placement.target.code.ops["passes"]
+    is_piped *= placement.code.ops["passes"]
     for pipe, busy in enumerate(np.bincount(timing["pipe"].clip(0), is_piped, PIPES)):
         if name := _PIPE_NAMES.get(Unit(pipe)):
             bounds[name] = max(bounds.get(name, 0.0), busy / schedulers)
@@ -85,9 +85,9 @@ def limiter(
     return first, tuple(name for name in others if pressure[name] >= _NEAR_TIE * pressure[first])
 
 
-def stall_cycles(outcome: Simulation, placement: Placement) -> dict[str, np.ndarray]:
+def stall_cycles(simulation: Simulation, placement: Placement) -> dict[str, np.ndarray]:
     """Warp time for each operation, under Nsight Compute's names for the reasons."""
-    units, stats = placement.target.code.ops["unit"], outcome.measurement.stats
+    units, stats = placement.code.ops["unit"], simulation.measurement.stats
     selected = np.minimum(stats["issue_busy"], stats["held"] + stats["drained"])
     after = np.maximum(stats["held"] - selected, 0)
     cycles = {"selected": selected, "not_selected": stats["passed_over"]}
@@ -98,10 +98,10 @@ def stall_cycles(outcome: Simulation, placement: Placement) -> dict[str, np.ndar
     return cycles | {"drain": stats["held"] + stats["drained"] - selected - after}
 
 
-def counters(outcome: Simulation, device: Device) -> Counters:
+def counters(simulation: Simulation, device: Device) -> Counters:
     """The launch's traffic."""
     sums: Counter[tuple[str, Unit | None]] = Counter()
-    for quantity, amount in outcome.totals.items():
+    for quantity, amount in simulation.totals.items():
         sums[quantity.name, quantity.unit] += amount
     counted = {
         f"{unit.name.lower()}_{'bank_' * (name == 'conflicts')}{name}": round(sums[name, unit])
@@ -109,7 +109,7 @@ def counters(outcome: Simulation, device: Device) -> Counters:
         if unit >= Unit.SHARED_LOAD and unit != Unit.SHARED_ATOMIC
         for name in ("requests", *(("wavefronts", "conflicts") if unit in SHARED else ("sectors",)))
     }
-    tally, sector_bytes = outcome.measurement.tally, device.l1.sector_bytes
+    tally, sector_bytes = simulation.measurement.tally, device.l1.sector_bytes
     loaded = counted["global_load_sectors"] + counted["local_load_sectors"]
     l1_misses = round(loaded * _ratio(tally["l1_misses"], tally["l1_hits"] + tally["l1_misses"]))
     l2_misses = round(l1_misses * _ratio(tally["l2_misses"], tally["l2_reads"]))
@@ -134,7 +134,7 @@ def _ratio(part: float, whole: float) -> float:
 
 
 def line_costs(
-    outcome: Simulation,
+    simulation: Simulation,
     placement: Placement,
     stalls: dict[str, np.ndarray],
     line_of: Callable[[Instruction], SourceLine],
@@ -142,15 +142,13 @@ def line_costs(
 ) -> tuple[LineCost, ...]:
     """Every line on which warps spend time, the costliest first."""
     numbers: dict[SourceLine, int] = {}
-    index = [
-        numbers.setdefault(line_of(each), len(numbers)) for each in placement.target.code.origins
-    ]
+    index = [numbers.setdefault(line_of(each), len(numbers)) for each in placement.code.origins]
     if not index:
         return ()
     by_reason = np.array([np.bincount(index, cycles) for cycles in stalls.values()])
     shares = by_reason.sum(axis=0) / max(by_reason.sum(), 1)
-    main, traffic = np.array(list(stalls))[by_reason.argmax(axis=0)], _traffic(outcome, line_of)
-    issued = np.bincount(index, outcome.measurement.stats["issued"])
+    main, traffic = np.array(list(stalls))[by_reason.argmax(axis=0)], _traffic(simulation, line_of)
+    issued = np.bincount(index, simulation.measurement.stats["issued"])
     return tuple(
         LineCost(
             *line,
@@ -167,11 +165,11 @@ def line_costs(
 
 
 def _traffic(
-    outcome: Simulation, line_of: Callable[[Instruction], SourceLine]
+    simulation: Simulation, line_of: Callable[[Instruction], SourceLine]
 ) -> dict[SourceLine, list[Counter[str]]]:
     """Each line's accesses: conflicts if in shared memory, other counts if in global or local."""
     accesses: dict[Instruction, Counter[str]] = defaultdict(Counter)
-    for (name, unit, instruction), amount in outcome.totals.items():
+    for (name, unit, instruction), amount in simulation.totals.items():
         if instruction and unit != Unit.CONSTANT and (name == "conflicts") == (unit in SHARED):
             accesses[instruction][name] += amount
     traffic = defaultdict(list)

@@ -28,7 +28,7 @@ class Span(NamedTuple):
 def spans(prepared: Prepared, instructions: int = INSTRUCTIONS) -> Iterator[Span]:
     """The first SM's warps, in a simulation of its own that samples nothing and starts cold."""
     job, placement = prepared.job, prepared.job.placement
-    code, device = placement.target.code, placement.target.device
+    code, device = placement.code, placement.device
     chunks = ((each.chunk for each in batch) for batch in job.batches())
     scale, stage = (
         placement.scale(placement.sms, placement.blocks),

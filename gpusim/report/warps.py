@@ -15,7 +15,7 @@ def timeline(prepared: Prepared) -> bytes:
 
 
 def _slices(prepared: Prepared) -> Iterator[perfetto.Slice]:
-    subject, device = prepared.subject, prepared.job.placement.target.device
+    subject, device = prepared.subject, prepared.job.device
     group, mhz = f"{subject.name} on SM 0 of {device.name}", device.sm.clock_mhz
     for slot, block, state, instruction, start, end in sorted(
         spans(prepared), key=lambda s: s.slot

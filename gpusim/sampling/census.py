@@ -100,7 +100,7 @@ def block_costs(job: Job, counts: Counts, blocks: int) -> Array:
 
     PTX instructions are counted, since the operations of a loop depend on how it was cut.
     """
-    start = _WARP_COST * job.placement.target.warps_per_block
+    start = _WARP_COST * job.placement.warps_per_block
     return np.broadcast_to(start + counts[INSTRUCTIONS] + LINE_COST * _lines(counts), blocks)
 
 
@@ -122,18 +122,18 @@ def refine(job: Job, first: Census) -> Census:
 
 def _may_hide_outliers(job: Job) -> bool:
     """Whether the user's data may give any one block a long loop, however alike the others are."""
-    program, buffers = job.tracer.program, job.tracer.arguments.buffers.values()
+    program, buffers = job.program, job.tracer.arguments.buffers.values()
     is_steered = "global" in program.steering_spaces and bool(program.flow.loops)
     return is_steered and any(each.data is not None and each.space == "global" for each in buffers)
 
 
 def _refined(job: Job, first: Census, work: float) -> Census:
-    if len(first.block_ids) == job.placement.blocks:
+    if len(first.block_ids) == job.launch.blocks:
         return first
     work -= first.traced_instructions * WORK_PER_INSTRUCTION
     affordable = min(work / max(first.work_per_block, 1), _MOST_BLOCKS, _MOST_LANES / job.lanes)
-    if affordable >= job.placement.blocks:
-        return _survey(job, _lattice(job, job.placement.blocks))[0]
+    if affordable >= job.launch.blocks:
+        return _survey(job, _lattice(job, job.launch.blocks))[0]
     if affordable < 2 * len(first.block_ids):
         return first if first.error else _with_error(first, None)
     base = axes = _lattice(job, min(affordable, 256))
@@ -159,8 +159,8 @@ def _with_error(census: Census, coarser: Census | None) -> Census:
 
 def _lattice(job: Job, blocks: float) -> list[Array]:
     """Points along x, y and z whose product is about so many blocks."""
-    grid = job.tracer.launch.grid
-    if blocks >= job.placement.blocks:
+    grid = job.launch.grid
+    if blocks >= job.launch.blocks:
         return [np.arange(size) for size in grid]
     axes: list[Array] = [np.empty(0)] * 3
     for done, axis in enumerate(sorted(range(3), key=grid.__getitem__)):
@@ -192,7 +192,7 @@ def _searched(base: Array, axis: Array, changes: Array) -> Array:
 
 def _survey(job: Job, axes: list[Array]) -> tuple[Census, list[Array]]:
     """Trace a lattice. Also gives, for each axis, the points after which the blocks change."""
-    (x, y, z), (width, height, _) = axes, job.tracer.launch.grid
+    (x, y, z), (width, height, _) = axes, job.launch.grid
     block_ids = (x + width * (y[:, None] + height * z[:, None, None])).ravel()
     lowering = job.abridged(block_ids, Budget(_LOOP_INSTRUCTIONS, _WORK / _LOOP_INSTRUCTIONS))
     counts = job.placement.count(lowering)
@@ -212,7 +212,7 @@ def _census(job: Job, lowering: Lowering, counts: Counts, shares: Array) -> Cens
         shares=shares,
         counts=counts,
         traced_instructions=traced_instructions(trace),
-        longest=counts[INSTRUCTIONS].max() / job.placement.target.warps_per_block,
+        longest=counts[INSTRUCTIONS].max() / job.placement.warps_per_block,
         run_trips=fmean(each.trips for each in trace.skips) if trace.skips else 0,
         work_per_block=work / len(shares),
         tracer_share=trace.work / work,

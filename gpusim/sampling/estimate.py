@@ -6,11 +6,13 @@ DRAM's bandwidth, and their clock runs as many times faster as their blocks and 
 """
 
 import math
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from gpusim._util.arrays import Array
+from gpusim.assumptions import Assumption
 from gpusim.engine.simulator import Measurement, Sample, simulate
 from gpusim.engine.state import PLAN, TICKS
 from gpusim.lower.chunks import Lowering
@@ -40,31 +42,37 @@ _STANDARD_ERRORS = 2
 
 def estimate(job: Job, exact: bool) -> Simulation:
     """Simulate all of a launch if asked to or if that is quick, and otherwise a sample."""
-    if blocks_cooperate(job.tracer.program):
-        return simulate_all(job)
+    simulation = _simulation(job, exact)
+    return simulation._replace(assumptions=(*job.tracer.assumptions(), *simulation.assumptions))
+
+
+def _simulation(job: Job, exact: bool) -> Simulation:
+    if blocks_cooperate(job.program):
+        return simulate_all(job.placement, job.batches)
+    block_work, operations = 0.0, None
     try:
         census = pilot(job)
-        job.block_work = census.work_per_block * max(census.longest / census.traced_instructions, 1)
-        if exact or _exact_effort(job, census) <= EXACT_EFFORT:
-            return simulate_all(job, census.totals[OPERATIONS])
-        return _sampled(job, refine(job, census))
+        block_work = census.work_per_block * max(census.longest / census.traced_instructions, 1)
+        if not exact and _exact_effort(job, census, block_work) > EXACT_EFFORT:
+            return _sampled(job, refine(job, census))
+        operations = census.totals[OPERATIONS]
     except TooLong:
-        return simulate_all(job)
-    except EndlessWait:
+        pass
+    except EndlessWait:  # a sampled block may have waited for one that was left out
         if not _blocks_communicate(job):
             raise
-        return simulate_all(job)  # a sampled block may have waited for one that was left out
+    return simulate_all(job.placement, partial(job.batches, block_work), operations)
 
 
 def _blocks_communicate(job: Job) -> bool:
-    program = job.tracer.program
+    program = job.program
     return any("global" in program.pointers.spaces(each) for each in program.steering_stores)
 
 
-def _exact_effort(job: Job, census: Census) -> float:
+def _exact_effort(job: Job, census: Census, block_work: float) -> float:
     placement = job.placement
     is_traced = len(census.block_ids) == placement.blocks and not census.run_trips
-    work = census.longest * WORK_PER_INSTRUCTION + job.block_work * placement.blocks
+    work = census.longest * WORK_PER_INSTRUCTION + block_work * placement.blocks
     return float(census.cost + work / WORK_PER_OPERATION * (not is_traced)) * (
         1 + placement.is_warm
     )
@@ -73,9 +81,9 @@ def _exact_effort(job: Job, census: Census) -> float:
 def _sampled(job: Job, census: Census) -> Simulation:
     reuse = find_reuse(job, census)
     if census.error <= _TOLERATED_SCATTER:
-        outcome, scatter = _timed(job, census, reuse, select(job, census, SAMPLE_EFFORT))
+        simulation, scatter = _timed(job, census, reuse, select(job, census, SAMPLE_EFFORT))
         if scatter <= _TOLERATED_SCATTER:
-            return outcome
+            return simulation
     return _timed(job, census, reuse, select(job, census, _MORE_EFFORT))[0]
 
 
@@ -88,7 +96,7 @@ def _timed(
     plan = np.zeros(blocks, PLAN)
     plan["epoch"] = selection.strata
     plan["share"], stands_for = _shares(job, census, selection, costs)
-    edges = np.minimum(selection.edges * job.placement.wave, job.placement.blocks)
+    edges = np.minimum(selection.edges * job.placement.wave, job.launch.blocks)
     rates = np.array([reuse.rates(*ends) for ends in pairwise(edges)])
     sample = Sample(plan, rates, reuse.dirty_at_end)
     measurement = _simulate(job, lowering, selection.sms, stands_for, sample)
@@ -98,7 +106,13 @@ def _timed(
     error = _STANDARD_ERRORS * math.hypot(scatter, census.error, _METHOD_ERROR)
     fraction = min(_warp_instructions(lowering.trace) / census.totals[INSTRUCTIONS], 1.0)
     sampling = Sampling(False, fraction, blocks, selection.sms, error)
-    return Simulation(measurement._replace(cycles=cycles), census.totals, sampling), scatter
+    note = Assumption(
+        "sampling",
+        f"The time is extended from {blocks:,} of {job.launch.blocks:,} blocks; "
+        "--exact simulates them all.",
+    )
+    timed = measurement._replace(cycles=cycles)
+    return Simulation(timed, census.totals, sampling, (note,)), scatter
 
 
 def _warp_instructions(trace: Trace) -> float:

@@ -1,7 +1,7 @@
 """Simulate every instruction of every block."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -11,13 +11,16 @@ from gpusim.lower.chunks import Lowering
 from gpusim.lower.counting import Quantity, totals
 from gpusim.lower.records import Chunk
 from gpusim.result import Sampling
-from gpusim.sampling.job import Simulation, Source
+from gpusim.sampling.job import Placement, Simulation
 
 
-def simulate_all(source: Source, operations: float | None = None) -> Simulation:
+def simulate_all(
+    placement: Placement,
+    batches: Callable[[], Iterator[Iterator[Lowering]]],
+    operations: float | None = None,
+) -> Simulation:
     """Stream the launch through the engine. A warm launch follows a first one that fills L2."""
-    placement = source.placement
-    code, device = placement.target.code, placement.target.device
+    code, device = placement.code, placement.device
     scale, l2 = placement.scale(placement.sms, placement.blocks), make_l2(device)
     sums: Counter[Quantity] = Counter()
 
@@ -27,8 +30,8 @@ def simulate_all(source: Source, operations: float | None = None) -> Simulation:
             yield lowering.chunk
 
     if placement.is_warm:
-        chunks = ((each.chunk for each in batch) for batch in source.batches())
+        chunks = ((each.chunk for each in batch) for batch in batches())
         simulate(code, device, scale, chunks, l2=l2, progress=("Warming the caches", operations))
-    batches = map(counted, source.batches())
-    measurement = simulate(code, device, scale, batches, l2=l2, progress=("Simulating", operations))
+    stream = map(counted, batches())
+    measurement = simulate(code, device, scale, stream, l2=l2, progress=("Simulating", operations))
     return Simulation(measurement, sums, Sampling(True, 1.0, placement.blocks, placement.sms, 0.0))

@@ -3,17 +3,22 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from gpusim._util.arrays import Array
+from gpusim.assumptions import Assumption
+from gpusim.codegen.compiler import Code
 from gpusim.devices.occupancy import Occupancy
+from gpusim.devices.spec import Device
 from gpusim.engine.parameters import Scale
 from gpusim.engine.simulator import Measurement
+from gpusim.launch.launch import Launch
 from gpusim.lower.chunks import Lowering, Target
 from gpusim.lower.counting import Counts, Quantity, count
 from gpusim.ptx.idioms import blocks_cooperate
+from gpusim.ptx.program import Program
 from gpusim.result import Sampling
 from gpusim.sampling.decimation import decimated
 from gpusim.trace.records import Trace
@@ -39,15 +44,7 @@ class Simulation(NamedTuple):
     measurement: Measurement
     totals: Counter[Quantity]
     sampling: Sampling
-
-
-class Source(Protocol):
-    """Anything whose blocks can be simulated in order."""
-
-    @property
-    def placement(self) -> "Placement": ...
-
-    def batches(self) -> Iterator[Iterator[Lowering]]: ...
+    assumptions: tuple[Assumption, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -59,6 +56,18 @@ class Placement:
     blocks: int
     is_warm: bool
     count: Callable[[Lowering], Counts] = count  # what the launch's totals are made of
+
+    @property
+    def device(self) -> Device:
+        return self.target.device
+
+    @property
+    def code(self) -> Code:
+        return self.target.code
+
+    @property
+    def warps_per_block(self) -> int:
+        return self.target.warps_per_block
 
     @property
     def sms(self) -> int:
@@ -93,22 +102,37 @@ def tracing_work(lowering: Lowering) -> float:
     return fixed + lowering.trace.work + lowering.work
 
 
-@dataclass
+@dataclass(frozen=True)
 class Job:
-    """A traced launch."""
+    """A launch on a device, and the tracer that executes its blocks."""
 
     placement: Placement
     tracer: Tracer
-    block_work: float = 0.0  # of tracing one block in full, once that is known
-    _whole: list[Lowering] = field(default_factory=list)
+    _whole: list[Lowering] = field(default_factory=list, init=False)  # if one piece holds it all
+
+    @property
+    def device(self) -> Device:
+        return self.placement.device
+
+    @property
+    def code(self) -> Code:
+        return self.placement.code
+
+    @property
+    def program(self) -> Program:
+        return self.tracer.program
+
+    @property
+    def launch(self) -> Launch:
+        return self.tracer.launch
 
     @property
     def lanes(self) -> int:
         """The lanes of one block."""
-        return self.placement.target.warps_per_block * self.tracer.warp_size
+        return self.placement.warps_per_block * self.tracer.warp_size
 
-    def batches(self) -> Iterator[Iterator[Lowering]]:
-        """Every instruction of every block.
+    def batches(self, block_work: float = 0.0) -> Iterator[Iterator[Lowering]]:
+        """Every instruction of every block. ``block_work`` is that of tracing one, if known.
 
         A batch's trace is held until its last block has started, so long blocks come in smaller
         batches, none of which spans two waves.
@@ -117,9 +141,9 @@ class Job:
             yield iter(self._whole)
             return
         memory, blocks = self.tracer.memory(), self.placement.blocks
-        lanes = np.clip(_BATCH_WORK / max(self.block_work, 1) * self.lanes, *_BATCH_LANES)
+        lanes = np.clip(_BATCH_WORK / max(block_work, 1) * self.lanes, *_BATCH_LANES)
         size, wave = max(int(lanes) // self.lanes, 1), self.placement.wave
-        if blocks_cooperate(self.tracer.program):
+        if blocks_cooperate(self.program):
             size = wave
         stop = 0
         while (start := stop) < blocks:
@@ -137,7 +161,8 @@ class Job:
         pieces = self.tracer.abridged(block_ids, budget)
         trace = decimated(_short(pieces) if is_all else pieces)
         lowering = Lowering(trace, self.placement.target)
-        self._whole = [lowering] if is_all and not trace.skips else self._whole
+        if is_all and not trace.skips:
+            self._whole.append(lowering)
         return lowering
 
 

@@ -82,7 +82,7 @@ def find_reuse(job: Job, census: Census) -> Reuse:
     """Run a window of waves through L2 until the launch ends or L2 has been filled a few times."""
     placement, sites = job.placement, _sites(job, census)
     scale = placement.scale(placement.sms, placement.blocks)
-    cache = CachePass(placement.target.device, scale, _held_lines(job, census, sites))
+    cache = CachePass(placement.device, scale, _held_lines(job, census, sites))
     batches, *again = tee(window(job, census, cache.sampling), 1 + placement.is_warm)
     edges, traffic = _run(job, cache, batches)
     traffic, steady, whole = _extended(sites, edges, traffic, cache.capacity_lines)
@@ -99,7 +99,7 @@ def find_reuse(job: Job, census: Census) -> Reuse:
 
 def _held_lines(job: Job, census: Census, sites: _Sites) -> int:
     """How much of L2 the pass holds. A launch that touches few lines could miss a small sample."""
-    l1, l2 = job.placement.target.device.l1, job.placement.target.device.l2
+    l1, l2 = job.device.l1, job.device.l2
     buffers = np.unique(sites.accounts[_named(sites.typical)["requested"] > 0])
     spanned = sites.span_sectors[buffers].sum() * l1.sector_bytes / l1.line_bytes
     touched = max(min(spanned, most_lines(job, census)), 1)
@@ -108,7 +108,7 @@ def _held_lines(job: Job, census: Census, sites: _Sites) -> int:
 
 
 def _sites(job: Job, census: Census) -> _Sites:
-    numbers, l1 = job.placement.target.code.sites, job.placement.target.device.l1
+    numbers, l1 = job.code.sites, job.device.l1
     typical = np.zeros(len(numbers), TRAFFIC)
     for (name, unit, instruction), amount in census.totals.items():
         if name == "sectors" and instruction:
@@ -132,7 +132,7 @@ def _run(job: Job, cache: CachePass, batches: Iterable[Batch]) -> tuple[Array, A
     wave, rows, inserted = job.placement.wave, [], 0.0
     edges: list[int] = []
     for batch, stretch in _stretches(batches, wave):
-        traffic = np.zeros(len(job.placement.target.code.sites), TRAFFIC)
+        traffic = np.zeros(len(job.code.sites), TRAFFIC)
         cache.run(batch.stream, batch.skips, stretch, wave, traffic)
         edges += [batch.blocks.start] * (not edges) + [batch.blocks.start + stretch.stop]
         fairness = traffic["requested"] / np.maximum(traffic["seen"], _TINY)

@@ -39,7 +39,7 @@ def select(job: Job, census: Census, effort: float) -> Selection:
     placement, usual_sms = job.placement, _wanted_sms(job.placement, census)
     if usual_sms > _USUAL_SMS:
         effort *= _FEW_WAVES_EFFORT if placement.waves <= _FEW_WAVES else _HEAVY_END_EFFORT
-    per_instruction = census.cost / census.totals[INSTRUCTIONS] * placement.target.warps_per_block
+    per_instruction = census.cost / census.totals[INSTRUCTIONS] * placement.warps_per_block
     per_sm = min(
         _USUAL_STRATA * placement.occupancy.blocks_per_sm, placement.blocks / placement.sms
     )

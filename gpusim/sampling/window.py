@@ -48,7 +48,7 @@ def window(job: Job, census: Census, sampling: int) -> Iterator[Batch]:
 
 def most_lines(job: Job, census: Census) -> float:
     """How many lines a window could ask for, if it held every block."""
-    warps = job.placement.blocks * job.placement.target.warps_per_block
+    warps = job.launch.blocks * job.placement.warps_per_block
     kept = census.kept(_LOOP_INSTRUCTIONS[1]) * warps / census.totals[INSTRUCTIONS]
     return census.total("lines") * min(kept, 1)
 
@@ -57,7 +57,7 @@ def _extent(job: Job, census: Census, sampling: int) -> tuple[range, Budget]:
     """Waves from where the traffic starts: a few at least, with loops cut to fit."""
     placement = job.placement
     lookups = max(census.total("lines") + census.total("requests"), 1) * (1 + _TOUCH / sampling)
-    per_instruction = lookups / census.totals[INSTRUCTIONS] * placement.target.warps_per_block
+    per_instruction = lookups / census.totals[INSTRUCTIONS] * placement.warps_per_block
     fewest = min(placement.blocks, _FEWEST_WAVES * placement.wave)
     instructions = float(np.clip(_LOOKUPS / (fewest * per_instruction), *_LOOP_INSTRUCTIONS))
     affordable = _LOOKUPS / min(

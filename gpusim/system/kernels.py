@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 from gpusim.codegen.operations import Unit
 from gpusim.devices import Device
 from gpusim.launch.arguments import Field
-from gpusim.launch.launch import Shape
+from gpusim.launch.launch import Launch, keyed
 from gpusim.launch.literals import Declared
 from gpusim.prediction.predict import Examined, Prepared, examine, prepare
 from gpusim.ptx.kernel import Kernel
@@ -23,20 +24,10 @@ _ON_CHIP = ("l2", "dram", "atomics")
 """Resources of the whole chip. Each of the others is part of an SM."""
 
 
-class Call(NamedTuple):
-    """A launch as the program gave it. Some of its arguments are a `Buffer`."""
-
-    kernel: Kernel
-    grid: Shape
-    block: Shape
-    args: Mapping[Any, Any]
-    shared: int
-    registers: int | None
-
-    def key(self) -> Hashable:
-        """Equal for launches that take equally long, whichever buffers they are given."""
-        args = tuple((key, _identity(value)) for key, value in self.args.items())
-        return self.kernel, repr((self.grid, self.block, self.shared, self.registers)), args
+def cost_key(kernel: Kernel, launch: Launch) -> Hashable:
+    """Equal for launches that take equally long, whichever buffers they are given."""
+    args = tuple((key, _identity(value)) for key, value in keyed(launch.args).items())
+    return kernel, repr((launch.grid, launch.block, launch.shared, launch.registers)), args
 
 
 def _identity(value: Any) -> Hashable:
@@ -59,13 +50,13 @@ class _Traffic(NamedTuple):
 class KernelCost:
     """One distinct launch. ``prediction`` is cold, and the warm one is made only if needed."""
 
-    def __init__(self, call: Call, device: Device) -> None:
-        self.call, self.device = call, device
+    def __init__(self, kernel: Kernel, launch: Launch, device: Device) -> None:
+        self.kernel, self.launch, self.device = kernel, launch, device
         cold = examine(self._prepare("cold"))
         self.prediction = cold.prediction
         self._sm_share = cold.job.placement.sms / device.sm.count
         self._demands: dict[int, Demand] = {}
-        traffic = dict(_traffic(cold, call))
+        traffic = dict(_traffic(cold, launch))
         self._on_gpu = {at: each for at, each in traffic.items() if not self._is_mapped(each)}
         mapped = list(filter(self._is_mapped, traffic.values()))
         missed = 1 - self.prediction.counters.l1_hit_rate
@@ -118,30 +109,28 @@ class KernelCost:
         return examine(self._prepare("warm")).prediction
 
     def _is_mapped(self, traffic: _Traffic) -> bool:
-        return traffic.key is not None and self.call.args[traffic.key].memory == "zero-copy"
+        return (
+            traffic.key is not None and keyed(self.launch.args)[traffic.key].memory == "zero-copy"
+        )
 
     def _prepare(self, cache: str) -> Prepared:
-        kernel, grid, block, args, shared, registers = self.call
-        return prepare(
-            kernel,
-            self.device,
-            grid=grid,
-            block=block,
-            args={key: v.contents if isinstance(v, Buffer) else v for key, v in args.items()},
-            shared=shared,
-            cache=cache,
-            registers=registers,
-        )
+        given = keyed(self.launch.args).items()
+        args = {key: v.contents if isinstance(v, Buffer) else v for key, v in given}
+        return prepare(self.kernel, self.device, replace(self.launch, args=args, cache=cache))
 
 
 def _distinct_reads(traffic: _Traffic) -> float:
     return min(traffic.read_bytes, traffic.distinct_bytes)
 
 
-def _traffic(cold: Examined, call: Call) -> Iterator[tuple[Field, _Traffic]]:
+def _traffic(cold: Examined, launch: Launch) -> Iterator[tuple[Field, _Traffic]]:
     """The traffic through each pointer, outputs last. A cold launch fetches all that it reads."""
     arguments, fetched = cold.job.tracer.arguments, cold.prediction.counters.dram_read_bytes
-    keys = {arguments.field(k): k for k, value in call.args.items() if isinstance(value, Buffer)}
+    keys = {
+        arguments.field(k): k
+        for k, value in keyed(launch.args).items()
+        if isinstance(value, Buffer)
+    }
     reads, writes = _requested_bytes(cold)
     for at in sorted(reads | writes, key=lambda at: (writes[at] > 0, at)):
         touched = max(min(reads[at], fetched), writes[at])
@@ -152,14 +141,14 @@ def _traffic(cold: Examined, call: Call) -> Iterator[tuple[Field, _Traffic]]:
 
 def _requested_bytes(cold: Examined) -> tuple[Counter[Field], Counter[Field]]:
     """Read and written. An access that may go through several pointers is split among them."""
-    pointers, device = cold.job.tracer.program.pointers, cold.job.placement.target.device
+    pointers, device = cold.job.program.pointers, cold.job.device
     reads, writes = Counter[Field](), Counter[Field]()
     tallies = {
         Unit.GLOBAL_LOAD: [reads],
         Unit.GLOBAL_STORE: [writes],
         Unit.GLOBAL_ATOMIC: [reads, writes],
     }
-    for (name, unit, instruction), sectors in cold.outcome.totals.items():
+    for (name, unit, instruction), sectors in cold.simulation.totals.items():
         if name == "sectors" and unit in tallies and instruction:
             roots = pointers.roots(instruction)
             each = round(sectors * device.l1.sector_bytes / len(roots))

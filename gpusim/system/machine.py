@@ -127,7 +127,7 @@ class Machine:
         yield self.env.timeout(launch_us)
         warmth = self._l2.use(launch.uses)
         started_us = yield self._sharing.run(launch.cost.demand(warmth))
-        name, start_us = launch.cost.call.kernel.name, max(started_us - launch_us, queued_us)
+        name, start_us = launch.cost.kernel.name, max(started_us - launch_us, queued_us)
         self.spans.append(Span("kernel", name, stream, start_us, self.env.now, 0, warmth))
 
     def _copy(self, copy: Copy, stream: str) -> Process:

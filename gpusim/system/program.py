@@ -12,11 +12,10 @@ from gpusim import devices
 from gpusim.devices import DeviceLike
 from gpusim.errors import GpusimError
 from gpusim.frontends.binding import KernelLike, as_kernel
-from gpusim.launch.arguments import Args, keyed
-from gpusim.launch.launch import Shape
+from gpusim.launch.launch import Args, Launch, Shape, keyed
 from gpusim.ptx.kernel import Kernel
 from gpusim.system.buffers import Buffer, make_buffer
-from gpusim.system.kernels import Call, KernelCost
+from gpusim.system.kernels import KernelCost, cost_key
 from gpusim.system.machine import Machine, Process
 from gpusim.system.operations import (
     Compute,
@@ -97,9 +96,9 @@ class Program:
         predictions = tuple(cost.prediction for cost in self._costs.values())
         return Timeline(self.device.name, machine.env.now, spans, machine.events_us, predictions)
 
-    def _cost(self, call: Call) -> KernelCost:
-        if (cost := self._costs.get(key := call.key())) is None:
-            cost = self._costs[key] = KernelCost(call, self.device)
+    def _cost(self, kernel: Kernel, launch: Launch) -> KernelCost:
+        if (cost := self._costs.get(key := cost_key(kernel, launch))) is None:
+            cost = self._costs[key] = KernelCost(kernel, launch, self.device)
         return cost
 
     def _kernel(self, kernel: KernelLike) -> Kernel:
@@ -147,8 +146,10 @@ class Stream:
     ) -> None:
         """Launch a kernel as for `gpusim.predict`. A pointer argument may be a `Buffer`."""
         program = self.program
-        named = dict(keyed(args))
-        cost = program._cost(Call(program._kernel(kernel), grid, block, named, shared, registers))
+        named = keyed(args)
+        cost = program._cost(
+            program._kernel(kernel), Launch(grid, block, named, shared, registers=registers)
+        )
         program._queue(self.name, KernelRun(cost, cost.uses(named)))
 
     def upload(self, *buffers: Buffer) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from gpusim.assumptions import Assumption
 from gpusim.result import Prediction
 
 FORMAT = 1
@@ -57,10 +58,10 @@ class Timeline:
     predictions: tuple[Prediction, ...] = field(repr=False)
 
     @property
-    def assumptions(self) -> list[str]:
+    def assumptions(self) -> list[Assumption]:
         """What was estimated for any kernel."""
-        notes = (f"{each.kernel}: {note}" for each in self.predictions for note in each.assumptions)
-        return list(dict.fromkeys(notes))
+        notes = ((each.kernel, note) for each in self.predictions for note in each.assumptions)
+        return list(dict.fromkeys(Assumption(note.kind, f"{name}: {note}") for name, note in notes))
 
     def busy_us(self, *kinds: str) -> float:
         """How long any span of these kinds was running. With none, any kernel or copy."""
@@ -88,7 +89,7 @@ class Timeline:
             "busy_us": {"gpu": self.busy_us()} | {kind: self.busy_us(kind) for kind in GPU_KINDS},
             "totals": _plain(self.totals()),
             "events_us": self.events_us,
-            "assumptions": self.assumptions,
+            "assumptions": list(map(str, self.assumptions)),
             "spans": _plain(self.spans),
         }
 

@@ -63,7 +63,7 @@ class Decoder:
     def __init__(self, program: Program, arguments: Arguments, for_values: bool) -> None:
         self._program, self._for_values = program, for_values
         self.slots = Slots(program, arguments)
-        self.unknowns = Taint(program, arguments, self.slots)
+        self.taint = Taint(program, arguments, self.slots)
         flow = program.flow
         counted = set(flow.loops).difference(retries(program).values())
         self._loop_exits = {block for loop in counted for block in flow.exits(loop)}
@@ -95,24 +95,24 @@ class Decoder:
         effects = self._effects(instruction)
         if not (instruction.guard and effects):
             return [*effects]
-        guess = self.unknowns.check(instruction.guard, "this predicate", may_guess=True)
+        guess = self.taint.check(instruction.guard, "this predicate", may_guess=True)
         return [guess, self._guarded(instruction, effects)]
 
     def _control(self, instruction: Instruction, leaves_loop: bool) -> list[Action | None]:
         decides = "the trip count of this loop" if leaves_loop else "this branch"
         deciders = (instruction.guard, *instruction.sources[:1])
-        actions = [self.unknowns.check(each, decides, not leaves_loop) for each in deciders]
+        actions = [self.taint.check(each, decides, not leaves_loop) for each in deciders]
         if instruction.opcode == "trap":
             trap = refusing("the kernel executed trap; check its arguments")
             actions.append(self._guarded(instruction, [trap]))
-        return [*actions, self.unknowns.propagation(instruction)]
+        return [*actions, self.taint.propagation(instruction)]
 
     def _effects(self, instruction: Instruction) -> list[Action]:
         if instruction.opcode in NO_EFFECT or instruction.mnemonic == "bar.warp.sync":
             return []
         is_computed = self._for_values or instruction in self._program.steering
         decode = self._access if instruction.opcode in ACCESSES else self._computation
-        actions = (*decode(instruction, is_computed), self.unknowns.propagation(instruction))
+        actions = (*decode(instruction, is_computed), self.taint.propagation(instruction))
         return [each for each in actions if each]
 
     def _access(self, instruction: Instruction, moves_data: bool) -> list[Action | None]:
@@ -123,7 +123,7 @@ class Decoder:
             return []
         may_guess = space in ("local", "const", "param") or self._reads_table(instruction)
         placing = placing_operands(instruction)
-        return [*(self.unknowns.check(e, "this address", may_guess) for e in placing), transfer]
+        return [*(self.taint.check(e, "this address", may_guess) for e in placing), transfer]
 
     def _reads_table(self, access: Instruction) -> bool:
         """Whether it loads from a variable with an initialiser, as ``sin`` does in double."""
@@ -136,7 +136,7 @@ class Decoder:
         if opcode == "call":
             return [decode_call(instruction, slots, is_computed)]
         if opcode in MBARRIERS or opcode in TENSOR_MAPS:
-            checks = (self.unknowns.check(Register(n), "this operand") for n in instruction.reads)
+            checks = (self.taint.check(Register(n), "this operand") for n in instruction.reads)
             kind = Mbarrier if opcode in MBARRIERS else MapOperation
             return [*checks, kind(instruction, program, slots)]
         action = (

@@ -9,11 +9,11 @@ from numpy.lib.stride_tricks import as_strided
 from gpusim._util import progress
 from gpusim._util.arrays import Array
 from gpusim.errors import GpusimError
-from gpusim.frontends.binding import Bound, Grid, KernelLike, bind, configurations, loaded
-from gpusim.frontends.python_kernel import Call, PythonKernel
-from gpusim.launch.arguments import Args, Arguments
+from gpusim.frontends.binding import Bound, KernelLike, bind, configurations, loaded
+from gpusim.frontends.python_kernel import PythonKernel
+from gpusim.launch.arguments import Arguments
 from gpusim.launch.buffers import Buffer
-from gpusim.launch.launch import Launch, Shape
+from gpusim.launch.launch import Args, Grid, Launch, Shape
 from gpusim.ptx.kernel import Kernel
 from gpusim.ptx.program import program_of
 from gpusim.trace.clusters import by_cluster
@@ -69,11 +69,14 @@ def given_buffer(arguments: Arguments, key: object) -> Buffer:
     return buffer
 
 
-def tracer_for(kernel: Kernel, launch: Launch, args: Args, **options: Any) -> Tracer:
+def tracer_for(kernel: Kernel, launch: Launch, **options: Any) -> Tracer:
     """A tracer with its arguments bound."""
     program = program_of(kernel)
     return Tracer(
-        program, launch, Arguments(program, args, options.get("for_values", False)), **options
+        program,
+        launch,
+        Arguments(program, launch.args, options.get("for_values", False)),
+        **options,
     )
 
 
@@ -86,11 +89,11 @@ def run(
     shared: int = 0,
 ) -> Buffers:
     """Execute a kernel for its values. It writes into the NumPy arrays in ``args``."""
-    bound = _bind_any(kernel, Call(grid, block, args, shared))
-    kernel, launch, args, _ = bound
+    bound = _bind_any(kernel, Launch(grid, block, args, shared))
+    kernel, launch, _ = bound
     if launch.threads > MAX_RUN_THREADS_PER_BLOCK:
         raise GpusimError(f"--block has {launch.threads} threads; CUDA allows at most 1024")
-    tracer = tracer_for(kernel, launch, args, for_values=True)
+    tracer = tracer_for(kernel, launch, for_values=True)
     arguments = tracer.arguments
     if missing := [each for each in arguments.unknowns if not each.is_buffer]:
         raise GpusimError(f"{kernel.source_path}: {refusal(missing, 'the result')}")
@@ -102,17 +105,17 @@ def run(
     return Buffers(bound, arguments, memory)
 
 
-def _bind_any(kernel: KernelLike, call: Call) -> Bound:
+def _bind_any(kernel: KernelLike, launch: Launch) -> Bound:
     """An autotuner's configurations all give the same values, so the first will do."""
     if isinstance(found := loaded(kernel), PythonKernel):
-        found = configurations(found, call.args)[0].kernel
-    return bind(found, call)
+        found = configurations(found, launch.args)[0].kernel
+    return bind(found, launch)
 
 
 def _batch_blocks(tracer: Tracer) -> int:
     program, launch = tracer.program, tracer.launch
     threads = launch.warps(tracer.warp_size) * tracer.warp_size
-    held = program.static_bytes("shared") + launch.shared_bytes
+    held = program.static_bytes("shared") + launch.shared
     held += program.static_bytes("local") * threads
     lanes = _SPINNING_BATCH_LANES if program.may_spin else _BATCH_LANES
     cluster = math.prod(launch.cluster)
@@ -137,12 +140,12 @@ def trace_launch(
     warp_size: int = 32,
 ) -> Trace:
     """The whole trace of a small launch: which lanes ran each basic block, at which addresses."""
-    kernel, launch, args, _ = bind(loaded(kernel), Call(grid, block, args, shared))
+    kernel, launch, _ = bind(loaded(kernel), Launch(grid, block, args, shared))
     if not isinstance(warp_size, int) or not 1 <= warp_size <= 1024:
         raise GpusimError(f"warp_size={warp_size}: give an integer from 1 to 1024")
     if launch.blocks * launch.warps(warp_size) * warp_size > MAX_TRACED_THREADS:
         raise GpusimError(f"a whole trace holds at most {MAX_TRACED_THREADS} threads; use fewer")
-    tracer = tracer_for(kernel, launch, args, warp_size=warp_size)
+    tracer = tracer_for(kernel, launch, warp_size=warp_size)
     block_ids = np.arange(launch.blocks)
     pieces = tracer.pieces(block_ids, tracer.memory())
     return Trace(block_ids, [step for piece in pieces for step in piece.steps])

@@ -17,7 +17,7 @@ class Geometry:
 
     def __init__(self, launch: Launch, block_ids: Array, warp_size: int, static_bytes: int) -> None:
         self.launch, self.warp_size = launch, warp_size
-        self.shared_bytes = static_bytes + launch.shared_bytes
+        self.shared_bytes = static_bytes + launch.shared
         self.blocks = block_ids.astype(np.int64)[:, None]
         position = np.arange(launch.warps(warp_size) * warp_size)[None, :]
         self.exists = position < launch.threads
@@ -93,7 +93,7 @@ SPECIALS: dict[str, Callable[[Geometry], Value]] = {
     "%cluster_ctarank": lambda g: g.rank,
     "%cluster_nctarank": lambda g: Sum(math.prod(g.launch.cluster)),
     "%is_explicit_cluster": lambda g: Sum(int(g.launch.cluster != (1, 1, 1))),
-    "%dynamic_smem_size": lambda g: Sum(g.launch.shared_bytes),
+    "%dynamic_smem_size": lambda g: Sum(g.launch.shared),
     "%total_smem_size": lambda g: Sum(g.shared_bytes + -g.shared_bytes % _SHARED_UNIT_BYTES),
     "%lanemask_eq": lambda g: 1 << g.lane,
     "%lanemask_lt": lambda g: (1 << g.lane) - 1,

@@ -6,6 +6,7 @@ from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
+from gpusim.assumptions import Assumption
 from gpusim.launch.arguments import Arguments, Unknown
 from gpusim.ptx.flow import Flow
 from gpusim.ptx.modifiers import READS_MEMORY, WRITES_MEMORY, space_of, width_bytes
@@ -62,15 +63,16 @@ class Taint:
         self._stored: dict[Instruction, _Stored] = {}
         self._guessed = 0
 
-    def assumptions(self) -> Iterator[str]:
+    def assumptions(self) -> Iterator[Assumption]:
         """What has stood in so far for the buffers that were not given."""
         if guessed := [each.key for each in self._named(self._guessed)]:
-            yield (
+            yield Assumption(
+                "data",
                 f"Branches depend on the contents of {_listed(guessed)}, not given: "
-                "seeded random numbers stand in."
+                "seeded random numbers stand in.",
             )
         if zeroed := self._arguments.zeroed:
-            yield f"Atomics start from zeros in {_listed(zeroed)}, not given."
+            yield Assumption("data", f"Atomics start from zeros in {_listed(zeroed)}, not given.")
 
     def _find_suspects(self, flow: Flow) -> set[str]:
         """The registers that may ever carry a mark."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpusim._util import progress
 from gpusim._util.arrays import Array
+from gpusim.assumptions import Assumption
 from gpusim.errors import GpusimError
 from gpusim.launch.arguments import Arguments
 from gpusim.launch.buffers import MAX_STORED_BYTES, Buffer, window
@@ -66,6 +67,10 @@ class Tracer:
         is_back = loop is not None and block.index in loop.blocks
         return self.position[loop if loop and is_back else self.program.flow.blocks[to]]
 
+    def assumptions(self) -> tuple[Assumption, ...]:
+        """What has stood in for data that was not given, in the blocks executed so far."""
+        return tuple(self.decoder.taint.assumptions())
+
     def memory(self) -> Memory:
         """The buffers as they are at the start of the launch."""
         return Memory(self.arguments, self.for_values)
@@ -105,7 +110,7 @@ class _Batch:
         program = tracer.program
         yield window("param", program.static_bytes("param"), tracer.arguments.parameter_bytes)
         for space, owners, dynamic in (
-            ("shared", 1, tracer.launch.shared_bytes),
+            ("shared", 1, tracer.launch.shared),
             ("local", threads, 0),
         ):
             size = program.static_bytes(space) + dynamic

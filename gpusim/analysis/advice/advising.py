@@ -16,6 +16,7 @@ from gpusim.analysis.advice.survey import Cost, Survey
 from gpusim.devices import DeviceLike
 from gpusim.devices.schema import field_name
 from gpusim.frontends.binding import KernelLike, loaded
+from gpusim.launch.launch import Launch
 from gpusim.prediction.predict import Prepared, Subject, examine, prepare
 from gpusim.result import Prediction
 from gpusim.sampling.job import Job
@@ -66,13 +67,13 @@ def advise(
     names = [hardware] if isinstance(hardware, str) else hardware
     machines = {field_name(name): upgraded(spec, name) for name in names or ()}
     kernel = loaded(kernel, spec.compute_capability)
-    prepared = prepare(kernel, spec, **launch)
+    prepared = prepare(kernel, spec, Launch(**launch))
     before = examine(prepared, exact).prediction
     if hardware is None:
         machines = {name: upgraded(spec, name) for name in likely_fields(before, spec)}
     groups = list(_groups(_costs(prepared, before))) if code else []
     trials = [_without(each, prepared) for each in groups]
-    trials += [prepare(kernel, each, **launch) for each in machines.values()]
+    trials += [prepare(kernel, each, Launch(**launch)) for each in machines.values()]
     results = iter(_predictions(trials, exact))
     remedies = (_remedy(each, prepared.subject, before, next(results)) for each in groups)
     upgrades = (_upgrade(name, before, next(results)) for name in machines)

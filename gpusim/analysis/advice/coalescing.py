@@ -81,7 +81,7 @@ def costs(survey: Survey) -> Iterator[Cost]:
 def _layouts(
     survey: Survey, wasteful: Mapping[Instruction, Waste]
 ) -> dict[Instruction, _Transposed | _Gathered]:
-    lowering, line_bytes = survey.lowering, survey.placement.target.device.l1.line_bytes
+    lowering, line_bytes = survey.lowering, survey.placement.device.l1.line_bytes
     widths = {instruction: pattern.width_bytes for pattern, instruction, _ in lowering.pattern_uses}
     bounds: dict[int, list[int]] = defaultdict(list)
     examples: dict[Instruction, Access] = {}

@@ -23,7 +23,7 @@ _LEAST_SAVING = 0.05
 
 def costs(survey: Survey) -> Iterator[Cost]:
     """Each line with a branch after which regrouped threads would need fewer warp instructions."""
-    trace, flow = survey.lowering.trace, survey.prepared.job.tracer.program.flow
+    trace, flow = survey.lowering.trace, survey.prepared.job.program.flow
     branches = {block.instructions[-1]: block for block in _splitting(trace.steps)}
     whole = _instructions(trace.steps)[0]
     for line, instructions in survey.by_line(branches).items():
@@ -33,7 +33,7 @@ def costs(survey: Survey) -> Iterator[Cost]:
             for each in (trace, _regrouped(region, trace))
         )
         if warps - regrouped >= _LEAST_SAVING * whole:
-            size = survey.placement.target.device.warp_size
+            size = survey.placement.device.warp_size
             words = f"a divergent branch, with {lanes / warps:.0f} of {size} lanes active"
             yield Cost("divergence", line, words, revising(partial(_regrouped, region)))
 

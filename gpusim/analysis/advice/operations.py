@@ -49,7 +49,7 @@ def _conflict_free(instructions: Collection[Instruction], code: Code) -> Code:
 
 def accidental_fp64(survey: Survey) -> Iterator[Cost]:
     """Lines in double precision that convert floats, or all of them if no doubles are in memory."""
-    code, flow = survey.placement.target.code, survey.prepared.job.tracer.program.flow
+    code, flow = survey.placement.code, survey.prepared.job.program.flow
     doubles = [code.origins[at] for at in np.flatnonzero(code.ops["unit"] == Unit.FP64)]
     is_stored = any(
         "f64" in each.modifiers and "param" not in each.modifiers for each in code.sites
@@ -75,7 +75,7 @@ def _in_single_precision(instructions: Collection[Instruction], code: Code) -> C
 
 def spills(survey: Survey) -> Iterator[Cost]:
     """What ptxas spills, and arrays that it cannot keep in registers."""
-    units = survey.placement.target.code.ops["unit"]
+    units = survey.placement.code.ops["unit"]
     if Unit.SPILL in units:
         words = f"{survey.prepared.report.spill_bytes:,} bytes of register spills"
         yield Cost("spills", None, words, recoding(partial(_without, [Unit.SPILL])))

@@ -26,7 +26,7 @@ def costs(survey: Survey) -> Iterator[Cost]:
 
 
 def _needs(survey: Survey, blocks: int) -> Iterator[str]:
-    launch, device = survey.prepared.report, survey.placement.target.device
+    launch, device = survey.prepared.report, survey.placement.device
     threads, slots = math.prod(launch.block), device.sm.max_blocks
 
     def most(now: int, limit: Callable[[int], int]) -> int:

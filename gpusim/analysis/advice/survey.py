@@ -62,7 +62,7 @@ class Survey:
     def lowering(self) -> Lowering:
         """Their trace, lowered."""
         job = self.prepared.job
-        block_ids = np.unique(np.linspace(0, job.placement.blocks - 1, _BLOCKS).astype(np.int64))
+        block_ids = np.unique(np.linspace(0, job.launch.blocks - 1, _BLOCKS).astype(np.int64))
         try:
             return Lowering(
                 decimated(job.tracer.abridged(block_ids, _BUDGET)), job.placement.target
@@ -80,7 +80,7 @@ class Survey:
     def waste(self, units: Container[Unit], ratio: float) -> dict[Instruction, Waste]:
         """The instructions that take so many times the sectors or wavefronts that they need."""
         lowering, found = self.lowering, defaultdict(list)
-        sector_bytes = self.placement.target.device.l1.sector_bytes
+        sector_bytes = self.placement.device.l1.sector_bytes
         for (pattern, instruction, key), uses in lowering.pattern_uses.items():
             footprints = lowering.layouts[pattern].footprints
             active = footprints[footprints["wavefronts"] > 0]
@@ -107,5 +107,5 @@ def revising(revision: Callable[[Trace], Trace]) -> Edit:
 def recoding(change: Callable[[Code], Code]) -> Edit:
     """The edit that changes the compiled code."""
     return lambda placement: replace(
-        placement, target=placement.target._replace(code=change(placement.target.code))
+        placement, target=placement.target._replace(code=change(placement.code))
     )

@@ -15,6 +15,7 @@ from gpusim.analysis.formula import printing
 from gpusim.analysis.formula.equations import FIELD_OF, Term, inlined, needed
 from gpusim.analysis.formula.family import Sizes
 from gpusim.analysis.formula.regimes import Crossover, crossovers, decided
+from gpusim.assumptions import Assumption
 from gpusim.devices.schema import suggestion
 from gpusim.errors import GpusimError
 from gpusim.expressions import Expression, symbol
@@ -48,7 +49,7 @@ class Formula:
     limiters: Mapping[str, Expression]  # the time that each would need alone
     traced: tuple[Sizes, ...]
     reason: str | None  # why the counts are numbers, at the one traced size
-    assumptions: tuple[str, ...]
+    assumptions: tuple[Assumption, ...]
 
     def __call__(self, **changes: ArrayLike) -> Array:
         """The time. Arrays broadcast against each other."""
@@ -181,7 +182,7 @@ class Formula:
             "numpy": self.numpy_source(),
             "traced": [dict(each) for each in self.traced],
             "reason": self.reason,
-            "assumptions": list(self.assumptions),
+            "assumptions": list(map(str, self.assumptions)),
             "kernel": self.kernel,
             "device": self.device,
             "format": FORMAT,

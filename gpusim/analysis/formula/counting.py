@@ -20,7 +20,7 @@ _TYPICAL = 1.5
 
 def counts_of(job: Job) -> dict[str, float]:
     """The work, the footprints and the critical path, under their names in the equations."""
-    target, program = job.placement.target, job.tracer.program
+    target, program = job.placement.target, job.program
     if blocks_cooperate(program):
         raise GpusimError(
             f"the blocks of {program.kernel.name} share a queue of work or call grid.sync(), so "
@@ -36,13 +36,13 @@ def counts_of(job: Job) -> dict[str, float]:
             f"{program.kernel.name} has a very long loop whose trips cannot be skipped; "
             "derive its formula at a smaller size, or use `gpusim predict`"
         ) from None
-    grid = {"blocks": job.placement.blocks, "row_blocks": job.tracer.launch.grid[0]}
+    grid = {"blocks": job.launch.blocks, "row_blocks": job.launch.grid[0]}
     return grid | work(lowering, target, census) | block.counts | _mean_path(job, census, block)
 
 
 def _mean_path(job: Job, census: Census, block: Locality) -> dict[str, float]:
     """If the block is far from the mean in its instructions, its path is taken to be so too."""
-    ratio = census.totals[INSTRUCTIONS] / job.placement.blocks / block.instructions
+    ratio = census.totals[INSTRUCTIONS] / job.launch.blocks / block.instructions
     scale = 1 if 1 / _TYPICAL < ratio < _TYPICAL else ratio
     return {name: each * scale for name, each in critical_path(block, job.placement.target).items()}
 

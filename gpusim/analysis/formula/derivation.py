@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import SupportsIndex
 
 import sympy
@@ -14,14 +15,14 @@ from gpusim.analysis.formula.equations import FIELD_OF, Term, model, needed, spe
 from gpusim.analysis.formula.family import Family, Keys, Sizes, SymbolicShape, check_keys, family
 from gpusim.analysis.formula.fitting import Fitted, fit_counts
 from gpusim.analysis.formula.polynomials import TOLERANCE, Fit
+from gpusim.assumptions import Assumption
 from gpusim.devices import DeviceLike
 from gpusim.devices.occupancy import allocated_shared_bytes, warp_registers
 from gpusim.devices.spec import l2_cycle
 from gpusim.errors import GpusimError
 from gpusim.expressions import Expression
 from gpusim.frontends.binding import KernelLike, as_kernel
-from gpusim.launch.arguments import Args
-from gpusim.launch.launch import Shape
+from gpusim.launch.launch import Args, Launch, Shape
 from gpusim.prediction.predict import Prepared, prepare
 from gpusim.ptx.modifiers import READS_MEMORY
 from gpusim.ptx.program import program_of
@@ -55,10 +56,8 @@ def formula(
     launches = family(symbols or {}, grid, args, model().names())
 
     def prepared_at(sizes: Sizes) -> Prepared:
-        launch = launches.launch(sizes)
-        return prepare(
-            loaded, spec, block=block, shared=shared, cache=cache, registers=registers, **launch
-        )
+        fixed = Launch(None, block, None, shared, cache, registers)
+        return prepare(loaded, spec, replace(fixed, **launches.launch(sizes)))
 
     examples = _examples(launches, {**launches.given, **(at or {})})
     prepared = prepared_at(examples[0])
@@ -107,7 +106,7 @@ def _rounded(count: float) -> Expression:
 
 
 def _data_dependence(prepared: Prepared) -> str | None:
-    program = prepared.job.tracer.program
+    program = prepared.job.program
     for each in program.flow.instructions():
         is_steering = each in program.steering and each.opcode in READS_MEMORY
         if is_steering and {"global", "const"}.intersection(program.pointers.spaces(each)):
@@ -133,9 +132,11 @@ def _symbolic_counts(launches: Family, fitted: Fitted) -> dict[str, Fit]:
     return counts | {"blocks": Fit(blocks, 0), "row_blocks": Fit(launches.grid[0], 0)}
 
 
-def _rough(counts: Mapping[str, Fit], used: set[str]) -> list[str]:
+def _rough(counts: Mapping[str, Fit], used: set[str]) -> list[Assumption]:
     return [
-        f"{name} strays from its formula by {each.error:.0%} at the traced sizes."
+        Assumption(
+            "fit", f"{name} strays from its formula by {each.error:.0%} at the traced sizes."
+        )
         for name, each in counts.items()
         if name in used and each.error > TOLERANCE
     ]
@@ -144,10 +145,10 @@ def _rough(counts: Mapping[str, Fit], used: set[str]) -> list[str]:
 def _placement(prepared: Prepared) -> dict[str, float]:
     """What a block takes of an SM, and the other constants of the launch."""
     placement, report = prepared.job.placement, prepared.report
-    device, sm, l2 = placement.target.device, placement.target.device.sm, placement.target.device.l2
+    device, sm, l2 = placement.device, placement.device.sm, placement.device.l2
     cycle = l2_cycle(sm.clock_mhz, sm.base_clock_mhz, l2.base_clock_ratio, math.inf)
     return {
-        "block_warps": placement.target.warps_per_block,
+        "block_warps": placement.warps_per_block,
         "warp_registers": warp_registers(device, report.registers_per_thread),
         "block_shared_bytes": allocated_shared_bytes(device, report.shared_bytes),
         "carveout_bytes": device.l1.size_bytes - placement.occupancy.l1_bytes,
@@ -164,7 +165,7 @@ def _assembled(
     traced: list[Sizes],
     reason: str | None,
 ) -> Formula:
-    equations, device = model(), prepared.job.placement.target.device
+    equations, device = model(), prepared.job.device
     fields = devices.fields(device)
     constants = _placement(prepared) | {name: fields[FIELD_OF[name]] for name in equations.fixed}
     counts = {

@@ -11,7 +11,8 @@ import sympy
 
 from gpusim.errors import GpusimError
 from gpusim.expressions import FUNCTIONS, Expression, evaluate, parse, symbol
-from gpusim.launch.arguments import Args, Arguments, keyed
+from gpusim.launch.arguments import Arguments
+from gpusim.launch.launch import Args, keyed
 from gpusim.launch.literals import outer_parts
 from gpusim.ptx.program import Program
 
@@ -91,7 +92,7 @@ def family(
     """Read a launch. ``taken`` are the names that the equations use already."""
     if len(symbols) > MAX_SYMBOLS:
         raise GpusimError(f"--symbol: give at most {MAX_SYMBOLS}, and numbers for the other sizes")
-    given = keyed(args)
+    given = keyed(args).items()
     names = tuple(_checked_name(name, taken) for name in symbols)
     bound = {str(key): _argument(value, names) for key, value in given if value is not None}
     sizes = {}

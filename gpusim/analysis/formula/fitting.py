@@ -75,11 +75,11 @@ def _strides(family: Family, job_at: Callable[[Sizes], Job], first: Sizes) -> di
     for name, step in first.items():
         grid, larger = (family.launch({**first, name: 1 << bits})["grid"] for bits in (30, 31))
         if grid == larger:
-            threads = math.prod(grid) * job_at(first).tracer.launch.threads
+            threads = math.prod(grid) * job_at(first).launch.threads
             stride = math.lcm(step, threads * _STRIDES)
             with suppress(GpusimError):  # as a number of trips, it may be past a limit
                 job = job_at({**first, name: stride})
-                if instructions_of(job) * job.tracer.warp_size < _SHORT_WARP * threads:
+                if instructions_of(job) * job.device.warp_size < _SHORT_WARP * threads:
                     strides[name] = stride
     return strides
 

@@ -65,7 +65,7 @@ def locality(job: Job, census: Census, budget: Budget) -> Locality:
     block_ids = box.block_ids
     lowering = job.abridged(block_ids, budget)
     stream = lowering.chunk.stream
-    warps = np.arange(job.placement.target.warps_per_block)
+    warps = np.arange(job.placement.warps_per_block)
     weights = stream.weights[stream.steps["weights"][:, None] + warps].max(axis=1)
     buffers, span_sectors = _buffers(job, census)
     lines = census.lines.max() * len(block_ids)
@@ -83,7 +83,7 @@ def locality(job: Job, census: Census, budget: Budget) -> Locality:
 
 def _box(job: Job, census: Census) -> _Box:
     """Blocks around a busy one near the middle, clear of the grid's edges; and one above them."""
-    grid = np.array(job.tracer.launch.grid)
+    grid = np.array(job.launch.grid)
     places = np.column_stack(np.unravel_index(census.block_ids, grid, order="F"))
     work = np.broadcast_to(census.counts[INSTRUCTIONS], len(places))
     busy = places[work >= 0.5 * np.average(work, weights=census.shares)]
@@ -100,7 +100,7 @@ def _box(job: Job, census: Census) -> _Box:
 
 def _buffers(job: Job, census: Census) -> tuple[Array, Array]:
     """The buffer of each site, and the sectors that each spans. Local memory spans none."""
-    sites, l1 = job.placement.target.code.sites, job.placement.target.device.l1
+    sites, l1 = job.code.sites, job.device.l1
     spans = np.array([census.spans.get(each, (0, -1)) for each in sites], float).reshape(-1, 2)
     _, buffers = np.unique(spans[:, 0] // 2**REGION_BITS, return_inverse=True)
     spans = spans // l1.sector_bytes
@@ -109,7 +109,7 @@ def _buffers(job: Job, census: Census) -> tuple[Array, Array]:
 
 
 def _cache(job: Job, lines: int, ways: int) -> CachePass:
-    device = job.placement.target.device
+    device = job.device
     l2 = msgspec.structs.replace(
         device.l2, size_bytes=lines * device.l1.line_bytes, ways=ways, partitions=1
     )
@@ -160,7 +160,7 @@ def _within_block(
 
     A buffer that every block reads alike stays in L1 from one block to the next.
     """
-    code, l1 = job.placement.target.code, job.placement.target.device.l1
+    code, l1 = job.code, job.device.l1
     skipping = np.flatnonzero(code.ops["traits"] & Trait.SKIPS_L1)
     sites = [code.sites.get(code.origins[at], -1) for at in skipping]
     is_load = np.isin(stream.accesses["unit"], [Unit.GLOBAL_LOAD, Unit.LOCAL_LOAD])
@@ -187,7 +187,7 @@ def _within_block(
 
 def _between_blocks(job: Job, growth: _Growth, span_sectors: Array) -> dict[str, float]:
     """Extend the box to the grid. No buffer gives more than lies between its extreme addresses."""
-    width, height, depth = job.tracer.launch.grid
+    width, height, depth = job.launch.grid
     first, along_x, along_y, inner, along_z = (
         each * (span_sectors > 0)[:, None] for each in growth
     )
@@ -204,7 +204,7 @@ def _between_blocks(job: Job, growth: _Growth, span_sectors: Array) -> dict[str,
         "row_new_bytes": next_row[:, :2].max(axis=1).sum(),
         "row_old_bytes": (row - next_row)[:, 0].clip(0).sum() * (height > 1),
     }
-    device = job.placement.target.device
+    device = job.device
     in_sequence = np.ceil(along_x[:, :2] * device.l1.sector_bytes / device.dram.page_bytes)
     pages = np.where(along_x[:, 3:] > _SCATTERED * in_sequence, along_x[:, 3:], 0).sum(axis=0)
     counts = {name: amount * device.l1.sector_bytes for name, amount in sectors.items()}
@@ -213,8 +213,8 @@ def _between_blocks(job: Job, growth: _Growth, span_sectors: Array) -> dict[str,
 
 def _merged_share(job: Job, stream: Stream, first: Array) -> float:
     """A store merges with the one before it if that wrote the same few lines."""
-    accesses, warps = stream.accesses, job.placement.target.warps_per_block
+    accesses, warps = stream.accesses, job.placement.warps_per_block
     footprints = stream.footprints[accesses["footprints"] + stream.words[accesses["rows"]] * warps]
-    is_small = footprints["line_count"] <= job.placement.target.device.l1.merged_store_lines
+    is_small = footprints["line_count"] <= job.device.l1.merged_store_lines
     stored = first["requested"] * (accesses["unit"] == Unit.GLOBAL_STORE)
     return float(stored[is_small & (first["dirtied"] == 0)].sum() / max(stored.sum(), 1))

@@ -8,7 +8,7 @@ from typing import Any
 
 from gpusim.analysis.study.settings import PLAIN_KEYS, Settings, Value, axes, merged, settings
 from gpusim.errors import GpusimError
-from gpusim.launch.arguments import keyed
+from gpusim.launch.launch import keyed
 
 CASE = "case"
 """The axis along which a study's named cases lie."""
@@ -97,4 +97,4 @@ def _members(
     args: Sequence[Any] | Mapping[Any, Any] | None, defines: Mapping[str, object]
 ) -> dict[str, object]:
     macros = {f"define.{name}": 1 if value is None else value for name, value in defines.items()}
-    return {f"arg.{key}": value for key, value in keyed(args)} | macros
+    return {f"arg.{key}": value for key, value in keyed(args).items()} | macros

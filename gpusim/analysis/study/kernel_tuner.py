@@ -19,6 +19,7 @@ from gpusim._util.version import VERSION
 from gpusim.devices import DeviceLike
 from gpusim.errors import GpusimError
 from gpusim.frontends import load
+from gpusim.launch.launch import Launch
 from gpusim.prediction.predict import predict, prepare
 from gpusim.ptx.kernel import Kernel
 from gpusim.result import Prediction
@@ -113,7 +114,7 @@ class _Backend:
         shape: dict[str, Any] = {"grid": grid, "block": threads, "shared": self._shared_bytes}
         if self._launch is None or self._launch[:2] != (func, shape):
             try:
-                prepare(func, self.machine, **shape)
+                prepare(func, self.machine, Launch(**shape))
             except GpusimError as error:
                 raise GpusimError(f"{_TOO_LARGE}: {error}") from None
         self._launch = _Launch(func, shape, {**dict(enumerate(gpu_args)), **self._constants})

@@ -13,6 +13,7 @@ from gpusim.analysis.study.run_result import RunResult
 from gpusim.analysis.study.settings import unwrapped
 from gpusim.analysis.study.traces import RememberingTracer
 from gpusim.errors import GpusimError
+from gpusim.launch.launch import Launch
 from gpusim.ptx.kernel import Kernel
 from gpusim.result import Prediction
 
@@ -82,18 +83,11 @@ def _predicted(run: Run) -> Prediction:
     )
 
     call, machine = run.call, run.device.value.replace(dict(run.changes))
-    prepared = prepare(
-        _kernel(call.build),
-        machine,
-        grid=call.grid,
-        block=call.block,
-        args={key: unwrapped(value) for key, value in call.args},
-        shared=call.shared,
-        cache=run.cache,
-        registers=run.registers,
-    )
+    args = {key: unwrapped(value) for key, value in call.args}
+    launch = Launch(call.grid, call.block, args, call.shared, run.cache, run.registers)
+    prepared = prepare(_kernel(call.build), machine, launch)
     tracer = _latest.tracers.get(repr(call))
-    if tracer is None or tracer.program is not prepared.job.tracer.program:
+    if tracer is None or tracer.program is not prepared.job.program:
         tracer = RememberingTracer(prepared.job.tracer)
         _latest.tracers = {repr(call): tracer}
     job = replace(prepared.job, tracer=tracer)
@@ -110,6 +104,6 @@ def _outcome(prediction: Prediction) -> RunResult:
         registers_per_thread=prediction.launch.registers_per_thread,
         dram_bytes=counters.dram_read_bytes + counters.dram_write_bytes,
         sampling_error=prediction.sampling.relative_error,
-        assumptions=tuple(each for each in prediction.assumptions if "--exact" not in each),
+        assumptions=tuple(str(each) for each in prediction.assumptions if each.kind != "sampling"),
         kernel=prediction.kernel,
     )

@@ -10,7 +10,7 @@ from typing import Any
 
 from gpusim._util.paths import cache_folder
 
-_FORMAT = 1
+_FORMAT = 2
 
 
 def digest(content: bytes) -> str:

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import cupy
 
 from gpusim.errors import GpusimError
+from gpusim.frontends.debug_build import PREAMBLE, read_members
 from gpusim.frontends.entries import parse_kernel
 from gpusim.frontends.nvrtc import compile_source
 from gpusim.frontends.python_kernel import nearest_architecture
@@ -32,12 +34,17 @@ def load_raw(raw: Any, kernel: str | None, options: Sequence[str], arch: int | N
     instances = tuple(getattr(raw, "name_expressions", None) or ())
     target = f"-arch=compute_{nearest_architecture(arch)}"
     file = f"{type(raw).__name__}.cu"
-    ptx = compile_source(
-        raw.code, file, (*raw.options, *options, *_CUPY_OPTIONS, target), instances
+    options = (*raw.options, *options, *_CUPY_OPTIONS, target)
+    debug_ptx = partial(compile_source, PREAMBLE + raw.code, file, (*options, "-G"), instances)
+    loaded = parse_kernel(
+        compile_source(raw.code, file, options, instances), wanted, f"{file} (PTX)"
     )
-    loaded = parse_kernel(ptx, wanted, f"{file} (PTX)")
     signatures = signatures_in_source(raw.code)
-    names = parameter_names(signatures, loaded.name, len(loaded.entry.parameters))
     return replace(
-        loaded, parameter_names=names, source_path=file, compiled_from=file, source_code=raw.code
+        loaded,
+        parameter_names=parameter_names(signatures, loaded.name, len(loaded.entry.parameters)),
+        source_path=file,
+        compiled_from=file,
+        source_code=raw.code,
+        read_members=partial(read_members, debug_ptx, loaded.entry.name),
     )

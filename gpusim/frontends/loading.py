@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, overload
 
@@ -11,7 +10,6 @@ from gpusim.errors import GpusimError
 from gpusim.frontends.entries import parse_kernel
 from gpusim.frontends.preprocessing import Folders, header_folders, macros
 from gpusim.frontends.python_kernel import PythonKernel
-from gpusim.frontends.signatures import parameter_names
 from gpusim.ptx.kernel import Kernel
 from gpusim.ptx.parser import GET_PTX, check_size
 
@@ -110,33 +108,12 @@ def _load_file(
 
         return load_opencl(path, kernel, defines, folders)
     if suffix == ".cu":
-        return _load_cuda(path, content, kernel, defines, folders, arch)
+        from gpusim.frontends.nvcc import load_cuda
+
+        return load_cuda(path, content, kernel, defines, folders, arch)
     if defines:
         raise GpusimError(f"{path}: PTX is already compiled; drop -D, or give the .cu file")
     return parse_kernel(content.decode(errors="replace"), kernel, path)
-
-
-def _load_cuda(
-    path: str,
-    content: bytes,
-    kernel: str | None,
-    defines: Mapping[str, object],
-    folders: Sequence[str],
-    arch: int | None,
-) -> Kernel:
-    from gpusim.frontends.nvcc import compile_cuda
-
-    compiled = compile_cuda(path, content, defines, arch, folders)
-    found = parse_kernel(compiled.ptx, kernel, f"{path} (PTX)")
-    return replace(
-        found,
-        parameter_names=parameter_names(
-            compiled.signatures, found.name, len(found.entry.parameters)
-        ),
-        source_path=path,
-        compiled_from=compiled.source,
-        headers=tuple(name for name, known in compiled.headers.items() if known),
-    )
 
 
 def _read(path: str) -> bytes:

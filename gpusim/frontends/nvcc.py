@@ -8,14 +8,18 @@ import re
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from gpusim._util import cache, progress
 from gpusim.errors import GpusimError
+from gpusim.frontends.debug_build import PREAMBLE, read_members
+from gpusim.frontends.entries import parse_kernel
 from gpusim.frontends.preprocessing import wrapper
-from gpusim.frontends.signatures import find_signatures
+from gpusim.frontends.signatures import find_signatures, parameter_names
 from gpusim.frontends.toolkit import Toolkit, compiler_messages, find_toolkit, scratch_folder
+from gpusim.ptx.kernel import Kernel
 
 _DEFAULT_ARCHITECTURES = (80, 90)
 _LANGUAGE = ("--extended-lambda", "--expt-relaxed-constexpr")  # these only accept more sources
@@ -26,22 +30,66 @@ _INCLUDED = re.compile(r'^#(?: \d+ "(.*)" 1(?: 3)?(?: 4)?|line 1 "(.*)")$', re.M
 
 @dataclass(frozen=True)
 class Compiled:
-    """What nvcc made of the file ``source``. ``headers`` has the hash of each included file."""
+    """What nvcc made of a file. ``headers`` has the hash of that file and of each included one."""
 
-    source: str
     ptx: str
     signatures: list[list[str]]
     headers: dict[str, str]
 
 
+@dataclass(frozen=True)
+class _Job:
+    """A file to compile. ``source`` is its absolute path, and ``wrapper`` is what nvcc is given."""
+
+    toolkit: Toolkit
+    path: str
+    source: str
+    digest: str
+    wrapper: str
+    folders: Sequence[str]
+    targets: tuple[int, ...]
+    options: tuple[str, ...] = _OPTIONS
+
+
+def load_cuda(
+    path: str,
+    content: bytes,
+    kernel: str | None,
+    defines: Mapping[str, object],
+    folders: Sequence[str],
+    arch: int | None,
+) -> Kernel:
+    """One kernel of a ``.cu`` file."""
+    job = _job(path, content, defines, arch, folders)
+    compiled = _compile(job)
+    found = parse_kernel(compiled.ptx, kernel, f"{path} (PTX)")
+    debug_ptx = partial(_debug_ptx, job, int(found.module.target[3:]), compiled.headers)
+    return replace(
+        found,
+        parameter_names=parameter_names(
+            compiled.signatures, found.name, len(found.entry.parameters)
+        ),
+        source_path=path,
+        compiled_from=job.source,
+        headers=tuple(name for name, known in compiled.headers.items() if known),
+        read_members=partial(read_members, debug_ptx, found.entry.name),
+    )
+
+
 def compile_cuda(
+    path: str, content: bytes, defines: Mapping[str, object], arch: int | None
+) -> Compiled:
+    """Compile the file at ``path``, which holds ``content``, or take it from the cache."""
+    return _compile(_job(path, content, defines, arch, ()))
+
+
+def _job(
     path: str,
     content: bytes,
     defines: Mapping[str, object],
     arch: int | None,
-    folders: Sequence[str] = (),
-) -> Compiled:
-    """Compile the file at ``path``, which holds ``content``, or take it from the cache."""
+    folders: Sequence[str],
+) -> _Job:
     toolkit = find_toolkit()
     if toolkit is None:
         raise GpusimError(
@@ -49,16 +97,30 @@ def compile_cuda(
             "(Linux and Windows), or compile elsewhere with `nvcc -ptx` and give the .ptx file"
         )
     source = Path(path).absolute().as_posix()
-    text = wrapper(source, defines)
     targets = _DEFAULT_ARCHITECTURES if arch is None else (toolkit.nearest(arch),)
-    key = toolkit.version, _OPTIONS, targets, text, folders, cache.digest(content)
+    text = wrapper(source, defines)
+    return _Job(toolkit, path, source, cache.digest(content), text, folders, targets)
+
+
+def _debug_ptx(job: _Job, target: int, headers: dict[str, str]) -> str:
+    options = ("-G", *job.options)
+    built = _compile(
+        replace(job, wrapper=PREAMBLE + job.wrapper, targets=(target,), options=options)
+    )
+    if built.headers != headers:
+        raise GpusimError(f"{job.path} has changed since it was loaded; load it again")
+    return built.ptx
+
+
+def _compile(job: _Job) -> Compiled:
+    key = job.toolkit.version, job.options, job.targets, job.wrapper, job.folders, job.digest
     file = cache.location("nvcc", *key)
     stored = cache.read(file)
     if stored and all(_hash(name) == known for name, known in stored["headers"].items()):
         return Compiled(**stored)
-    progress.report(f"Compiling {Path(path).name}")
-    compiled = _compile_for_first(toolkit, path, source, text, targets, folders)
-    if _hash(source) == cache.digest(content):
+    progress.report(f"Compiling {Path(job.path).name}")
+    compiled = _compile_for_first(job)
+    if _hash(job.source) == job.digest:
         cache.write(file, asdict(compiled))
     return compiled
 
@@ -70,29 +132,21 @@ def _hash(name: str) -> str:
         return ""
 
 
-def _compile_for_first(
-    toolkit: Toolkit,
-    path: str,
-    source: str,
-    text: str,
-    targets: tuple[int, ...],
-    folders: Sequence[str],
-) -> Compiled:
+def _compile_for_first(job: _Job) -> Compiled:
     """The result for the first target that compiles, or the errors for the first of all."""
     outputs = []
-    for target in targets:
+    for target in job.targets:
         with scratch_folder() as folder:
-            (folder / "kernel.cu").write_text(text, "utf-8", "surrogateescape")
-            succeeded, output = toolkit.run(
-                "nvcc", [f"-arch=sm_{target}", *_OPTIONS], folder, folders
-            )
+            (folder / "kernel.cu").write_text(job.wrapper, "utf-8", "surrogateescape")
+            arguments = [f"-arch=sm_{target}", *job.options]
+            succeeded, output = job.toolkit.run("nvcc", arguments, folder, job.folders)
             if succeeded:
-                return _collect(toolkit, source, folder)
+                return _collect(job.toolkit, folder)
         outputs.append(output)
-    raise _failure(path, outputs[0].replace(source, path))
+    raise _failure(job.path, outputs[0].replace(job.source, job.path))
 
 
-def _collect(toolkit: Toolkit, source: str, folder: Path) -> Compiled:
+def _collect(toolkit: Toolkit, folder: Path) -> Compiled:
     """The PTX, and what the preprocessor's output says of signatures and headers."""
     preprocessed = (folder / "kernel.cpp1.ii").read_text("utf-8", "surrogateescape")
     quoted = {gcc or msvc for gcc, msvc in _INCLUDED.findall(preprocessed)}
@@ -100,7 +154,7 @@ def _collect(toolkit: Toolkit, source: str, folder: Path) -> Compiled:
     shipped = toolkit.root.as_posix(), str(toolkit.root), "/usr/include/", "/usr/lib/gcc/"
     headers = {name: _hash(name) for name in sorted(included) if not name.startswith(shipped)}
     ptx = (folder / "kernel.ptx").read_text("utf-8", "replace")
-    return Compiled(source, ptx, find_signatures(preprocessed), headers)
+    return Compiled(ptx, find_signatures(preprocessed), headers)
 
 
 def _failure(path: str, output: str) -> GpusimError:

@@ -56,16 +56,25 @@ def resources(kernel: Kernel, compute_capability: int) -> Resources | None:
 
 def cubin(kernel: Kernel, compute_capability: int) -> Path:
     """A file with the assembled kernel and its line information, for ``nvdisasm``."""
-    toolkit = find_toolkit()
-    if toolkit is None:
-        raise GpusimError("assembling needs ptxas; run `pip install nvidia-cuda-nvcc`")
-    job = _job(toolkit, kernel, compute_capability)
+    job = _job(_toolkit(), kernel, compute_capability)
     _, code = _assemble(job, job.text, ("-lineinfo",))
     file = job.location().with_suffix(".cubin")
     if not cache.write_bytes(file, code):
         file = Path(tempfile.mkdtemp(prefix="gpusim-")) / file.name
         file.write_bytes(code)
     return file
+
+
+def debug_cubin(ptx: str, entry: str) -> bytes:
+    """One entry of PTX that was compiled with ``-G``, assembled with its debug information."""
+    target = re.findall(r"\.target\s+(\w+)", ptx)[0]
+    return _assemble(_Job(_toolkit(), entry, ptx, entry, target), ptx, ("-g",))[1]
+
+
+def _toolkit() -> Toolkit:
+    if (toolkit := find_toolkit()) is None:
+        raise GpusimError("assembling needs ptxas; run `pip install nvidia-cuda-nvcc`")
+    return toolkit
 
 
 def _job(toolkit: Toolkit, kernel: Kernel, compute_capability: int) -> _Job:

@@ -1,7 +1,10 @@
 """A kernel that is ready to trace, and where its instructions came from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
 
 from gpusim.ptx.parser import MAX_FILE_BYTES
 from gpusim.ptx.syntax import Function, Instruction, Module, SourceLine
@@ -9,6 +12,18 @@ from gpusim.ptx.syntax import Function, Instruction, Module, SourceLine
 _SOURCE_SUFFIXES = frozenset(
     {".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".inl", ".cl", ".py"}
 )
+
+
+class Member(NamedTuple):
+    """A scalar in a struct. ``name`` is its path in C, such as ``parts[1].data``.
+
+    ``type`` is ``pointer``, or a PTX type such as ``s32`` or ``bf16``.
+    """
+
+    name: str
+    offset: int
+    size_bytes: int
+    type: str
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,7 +34,7 @@ class Kernel:
     the source, or None where one is not known. ``source_path`` is the file as the user gave it.
     If gpusim compiled it, ``compiled_from`` is its absolute path, ``headers`` are the files that it
     includes, and ``source_code`` is its text where there is no file. ``shared_pointers`` has the
-    positions of OpenCL's ``__local`` parameters.
+    positions of OpenCL's ``__local`` parameters. ``read_members`` gives every parameter's members.
     """
 
     module: Module
@@ -31,10 +46,25 @@ class Kernel:
     headers: tuple[str, ...] = ()
     source_code: str | None = None
     shared_pointers: tuple[int, ...] = ()
+    read_members: Callable[[], list[list[Member]]] = list
     _lines: dict[str, list[str]] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
         return f"<Kernel {self.name} from {self.source_path}>"
+
+    def members(self, position: int) -> tuple[Member, ...]:
+        """The scalars in a struct parameter, by offset. The first call compiles the source again.
+
+        There are none for other parameters, or without CUDA source. Those of a union overlap.
+        Bit-fields and 128-bit integers are left out.
+        """
+        parameters = self.entry.parameters
+        is_known = parameters[position].is_array and len(self._members) == len(parameters)
+        return tuple(self._members[position]) if is_known else ()
+
+    @cached_property
+    def _members(self) -> list[list[Member]]:
+        return self.read_members()
 
     def place(self, instruction: Instruction) -> str:
         """``file:line`` in the source if gpusim compiled it, or else in the PTX."""

@@ -1,0 +1,45 @@
+"""Compile a kernel a second time, with ``-G``, to learn the layout of its struct parameters."""
+
+import re
+from collections.abc import Callable
+
+from gpusim._util import cache
+from gpusim.frontends import ptxas
+from gpusim.ptx.kernel import Member
+
+PREAMBLE = "#undef __CUDACC_DEBUG__\n#undef __grid_constant__\n#define __grid_constant__\n"
+"""The source must see no difference, and nvcc describes no ``__grid_constant__`` parameter."""
+
+_MAX_UNUSED_BYTES = 128  # nvcc does not describe a larger parameter that the kernel never reads
+_ENTRY = re.compile(r"\.entry\s+([\w$]+)")
+_BUILD_HASH = re.compile(r"(\d\d)(?=(_GLOBAL__N_|_INTERNAL)_[0-9a-f]{8}_)")
+
+
+def read_members(debug_ptx: Callable[[], str], symbol: str) -> list[list[Member]]:
+    """The members of each parameter of an entry, or an empty list if they cannot be found."""
+    try:
+        ptx = debug_ptx()
+        file = cache.location("members", ptx, _without_hashes(symbol))
+        if (stored := cache.read(file)) is None:
+            entries = {_without_hashes(each): each for each in _ENTRY.findall(ptx)}
+            cache.write(file, stored := _described(ptx, entries[_without_hashes(symbol)]))
+    except Exception:  # the kernel did compile, and can be predicted without these names
+        return []
+    return [[Member(*each) for each in parameter] for parameter in stored]
+
+
+def _described(ptx: str, entry: str) -> list[list[Member]]:
+    from gpusim.frontends.dwarf import struct_members
+
+    members = struct_members(ptxas.debug_cubin(ptx, entry), entry)
+    for name, position, size in re.findall(rf"\s({re.escape(entry)}_param_(\d+))\[(\d+)\]", ptx):
+        if int(size) > _MAX_UNUSED_BYTES and len(re.findall(rf"{re.escape(name)}\b", ptx)) == 1:
+            members.insert(int(position), [])
+    return members
+
+
+def _without_hashes(symbol: str) -> str:
+    """nvcc names an anonymous namespace after hashes that differ from one build to the next."""
+    while found := _BUILD_HASH.search(symbol):
+        symbol = symbol[: found.start()] + symbol[found.end() + int(found[1]) :]
+    return symbol

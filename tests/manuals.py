@@ -17,3 +17,11 @@ def run_examples(text):
     examples = blocks(text, "python")
     assert examples
     exec("\n".join(examples), {})
+
+
+def command_lines(text):
+    """What follows `gpusim` in each command of a page, up to a comment or a redirection."""
+    fenced = re.findall(r"^```(\w*)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    shell = "".join(body for language, body in fenced if language in ("", "sh", "console"))
+    lines = re.findall(r"(?:^|\$ |&& )gpusim ([^#>\n]*)", shell.replace("\\\n", ""), re.MULTILINE)
+    return [" ".join(line.split()) for line in lines]

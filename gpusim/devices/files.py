@@ -12,7 +12,7 @@ from gpusim._util import toml_files
 from gpusim._util.paths import data_folder
 from gpusim.devices.changes import Draft, Layer
 from gpusim.devices.schema import FIELDS, field_name, suggestion
-from gpusim.devices.spec import Device, Origin
+from gpusim.devices.spec import FALLBACKS, Device, Origin
 from gpusim.errors import GpusimError, inside
 
 FORMAT = 1
@@ -82,7 +82,17 @@ def _load(path: Path) -> Device:
     draft = Draft()
     header = _gather(path, draft, (), [])
     with inside(path):
+        _fill_newer_fields(draft)
         return draft.build(header.name or path.stem, header.description)
+
+
+def _fill_newer_fields(draft: Draft) -> None:
+    """Complete a file that predates some fields. One that lacks any other field stays refused."""
+    missing = FIELDS.keys() - draft.values.keys()
+    origin = Origin(kind="assumed", source="the default for a file that predates this field")
+    for name, fallback in FALLBACKS.items():
+        if name in missing and missing <= FALLBACKS.keys():
+            draft.apply({name: (fallback(draft.values), origin)})
 
 
 def _gather(path: Path, draft: Draft, children: tuple[Path, ...], seen: list[Path]) -> _Header:

@@ -1,8 +1,8 @@
 """The parametric machine. Every hardware number that gpusim uses is a field here."""
 
 import builtins
-from collections.abc import Mapping
-from typing import Annotated, Literal
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, structs
 
@@ -12,6 +12,13 @@ Rate = Annotated[float, Meta(ge=1e-3, le=1e9)]
 RateOrNone = Annotated[float, Meta(ge=0, le=1e9)]
 Delay = Annotated[float, Meta(ge=0, le=1e7)]
 Share = Annotated[float, Meta(ge=0.01, le=1)]
+
+FALLBACKS: dict[str, Callable[[Mapping[str, Any]], object]] = {}
+"""For every field added after release 0.1.0, its value in a device file that does not set it.
+
+Users' files with no parent cannot know of such a field. Give the value that turns its effect off,
+as a function of the older fields: ``"l2.banks": lambda fields: fields["l2.slices"]``.
+"""
 
 
 def doc(meaning: str, least: int | None = None, most: int | None = None) -> Meta:

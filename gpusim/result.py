@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from gpusim._util.rendering import Displayable, Hooks
 from gpusim.assumptions import Assumption
 
 if TYPE_CHECKING:
@@ -14,8 +15,8 @@ FORMAT = 1
 """The version of the JSON form."""
 
 
-class Plain:
-    """A result that has a JSON form."""
+class Result(Displayable):
+    """A result that has a JSON form and a page."""
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain data, as ``--json`` prints it."""
@@ -131,7 +132,7 @@ class Interval:
 
 
 @dataclass(frozen=True)
-class Prediction(Plain):
+class Prediction(Result):
     """The duration of one launch, and the reasons for it.
 
     ``bounds_us`` gives the time that each resource would need if it were the only limit, and
@@ -165,11 +166,4 @@ class Prediction(Plain):
 
     def to_html(self, kernel: "Kernel | None" = None) -> str:
         """A page that needs no other file. With the kernel, it lists all of the source."""
-        from gpusim.report.page import page
-
-        return page(self, kernel)
-
-    def _repr_html_(self) -> str:
-        from gpusim.report.page import page
-
-        return page(self, is_whole=False)
+        return Hooks.page(self, kernel=kernel)

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from gpusim.cli.output import show
 from gpusim.report import text
-from gpusim.report.answer import answer
 from gpusim.report.names import LIMITERS, STALLS
+from gpusim.report.prediction import prediction_report
 from gpusim.result import (
     Counters,
     Flops,
@@ -51,7 +51,7 @@ BUSY = Prediction(
 @pytest.fixture
 def report(capsys):
     def render(**changes):
-        show(answer(replace(BUSY, **changes), ["sm.count"]))
+        show(prediction_report(replace(BUSY, **changes), ["sm.count"]))
         return capsys.readouterr().out
 
     return render

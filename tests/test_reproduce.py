@@ -6,8 +6,8 @@ from commands import invoke
 from manuals import blocks, read_manual
 
 from gpusim import reproduce
+from gpusim.report.reproductions import reproduction_plot
 from gpusim.reproduce import Value, scripts
-from gpusim.reproduce.figure import figure
 
 MANUAL = read_manual("reproduce")
 EXAMPLE = blocks(MANUAL, "python")[0]
@@ -34,7 +34,7 @@ def test_a_shipped_reproduction_holds(name):
     assert result.failures == []
     assert any(each.expected != "differs" for each in result.values)
     assert result.notes or all(each.expected != "differs" for each in result.values)
-    assert len(figure(result.charts).axes) == len(result.charts) > 0
+    assert len(reproduction_plot(result.charts).axes) == len(result.charts) > 0
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["passes"]
     assert f"`{name}`" in MANUAL
 

@@ -21,7 +21,7 @@ from gpusim.analysis.study import read_study, traces, worker
 from gpusim.analysis.study.points import plan
 from gpusim.analysis.study.results import pareto_front
 from gpusim.analysis.study.running import study_of
-from gpusim.report.charts import COLOURS
+from gpusim.report.names import LIMITERS
 from gpusim.sampling import estimate
 from gpusim.trace import tracer
 
@@ -288,7 +288,7 @@ def test_the_front_is_the_points_that_nothing_dominates(pairs):
 def test_each_chart_is_coloured_by_limiter():
     vary = {"dram.bandwidth_gb_s": [5, 50, 500], "sm.count": [1, 40], "block": [256, 2048]}
     result = sweep(vary=vary, cost="dram.bandwidth_gb_s + sm.count")
-    expected = {COLOURS[row["limiter"]] for row in result.launched}
+    expected = {LIMITERS[row["limiter"]].colour for row in result.launched}
     panels = gpusim.plot_sweep(result).axes
     assert len(expected) > 1
     assert len(panels) == 3

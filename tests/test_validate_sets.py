@@ -14,7 +14,8 @@ from gpusim.cases.case import Chain
 from gpusim.cases.catalog import SETS
 from gpusim.errors import GpusimError
 from gpusim.frontends import load
-from gpusim.validate import Outcome, cases, evaluate, evaluation, plot, summarize
+from gpusim.report.validation import validation_plot
+from gpusim.validate import Outcome, cases, evaluate, evaluation, summarize
 from gpusim.validate.summary import errors, spearman
 
 needs_nvcc = pytest.mark.skipif(not shutil.which("gcc"), reason="nvcc needs a host compiler")
@@ -172,5 +173,5 @@ def test_spearman_sees_only_order(values):
 
 def test_a_plot_has_a_colour_for_each_gpu():
     outcomes = [Outcome(case, 50, {"roofline": 20}) for case in cases(sets=["amaris"])]
-    (panel,) = plot.figure(outcomes).axes
+    (panel,) = validation_plot(outcomes).axes
     assert any("Tesla K40" in each.get_text() for each in panel.get_legend().get_texts())

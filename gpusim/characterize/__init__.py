@@ -1,10 +1,9 @@
 """What a kernel is made of, what bounds it, and how it compares with others."""
 
 from gpusim.characterize.bound import Classification, cgma_threshold
-from gpusim.characterize.clusters import Clustering, cluster
+from gpusim.characterize.clusters import Clustering, cluster, plot_clusters
 from gpusim.characterize.dynamic import Dynamic
 from gpusim.characterize.features import FEATURES, WORKLOAD
-from gpusim.characterize.plot import plot_clusters
 from gpusim.characterize.profile import Profile, characterize
 from gpusim.characterize.static import Static, static_features
 from gpusim.characterize.table import FeatureTable, Sample, feature_table, read_table, sample_of

@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from gpusim._util.arrays import Array
 from gpusim._util.extras import require
+from gpusim._util.rendering import Hooks
 from gpusim.characterize.features import WORKLOAD
 from gpusim.characterize.table import FORMAT, Sample, matrix
 from gpusim.errors import GpusimError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FEWEST_LAUNCHES, MOST_LAUNCHES = 3, 10_000
 
@@ -92,6 +96,12 @@ def cluster(samples: Sequence[Sample], clusters: int | None = None) -> Clusterin
         labels=labels,
         representatives=[_central(points, labels == each) for each in np.unique(labels)],
     )
+
+
+def plot_clusters(found: Clustering) -> "Figure":
+    """The first two components. Colour is the cluster, shape the class, a ring a representative."""
+    require("matplotlib", "plot", "plot_clusters")
+    return cast("Figure", Hooks.cluster_plot(found))
 
 
 def _checked(values: Array, clusters: int | None) -> int:

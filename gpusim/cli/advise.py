@@ -6,8 +6,9 @@ import click
 
 import gpusim
 from gpusim.cli import options
-from gpusim.cli.output import show, show_json
+from gpusim.cli.output import show_result
 from gpusim.cli.progress_bar import progress_shown
+from gpusim.cli.request import Request
 
 
 @click.command()
@@ -19,16 +20,7 @@ from gpusim.cli.progress_bar import progress_shown
 @options.html_option
 @options.json_option
 def advise(
-    file: str,
-    kernel: str | None,
-    defines: dict[str, str],
-    device: str,
-    changes: dict[str, str],
-    only: str | None,
-    fields: tuple[str, ...],
-    html: str | None,
-    as_json: bool,
-    **launch: Any,
+    only: str | None, fields: tuple[str, ...], html: str | None, as_json: bool, **given: Any
 ) -> None:
     """Rank what would make a kernel faster, in its code and in the hardware.
 
@@ -39,19 +31,16 @@ def advise(
 
     if fields and only == "code":
         raise gpusim.GpusimError("--field asks about the hardware; drop it or --only code")
-    targets = documents.checked({"--html": html}, options.input_files(file, device, launch["args"]))
+    request = Request(**given)
+    targets = documents.checked({"--html": html}, request.inputs)
     has_code, hardware = only != "hardware", () if only == "code" else fields or None
     with progress_shown():
-        from gpusim.report.advice import advice_page, advice_text
+        from gpusim.report.advice import advice_page, advice_report
 
-        machine = gpusim.device(device).replace(changes)
-        loaded = options.load_kernel(file, kernel, defines, machine)
-        advice = gpusim.advise(loaded, machine, code=has_code, hardware=hardware, **launch)
+        kernel, device = request.load()
+        advice = gpusim.advise(kernel, device, code=has_code, hardware=hardware, **request.launch)
     if html:
-        documents.write(
-            targets, {"--html": advice_page(advice, loaded, changes, has_code).encode()}
-        )
-    if as_json:
-        show_json(advice.to_dict())
-    else:
-        show([*advice_text(advice, changes, has_code), *documents.notices(targets)])
+        page = advice_page(advice, kernel, request.changes, has_code)
+        documents.write(targets, {"--html": page.encode()})
+    report = advice_report(advice, request.changes, has_code)
+    show_result(as_json, advice.to_dict(), report, documents.notices(targets))

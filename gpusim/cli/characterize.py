@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-import gpusim
 from gpusim.cli import options
-from gpusim.cli.output import show, show_json
+from gpusim.cli.output import show_result
 from gpusim.cli.progress_bar import progress_shown
+from gpusim.cli.request import Request
 from gpusim.errors import GpusimError
 
 _LAUNCH = ("device", "grid", "block")
@@ -24,37 +24,27 @@ def _launch_optional(command: click.Command) -> click.Command:
 @click.command()
 @options.prediction_options
 @options.json_option
-def characterize(
-    file: str,
-    kernel: str | None,
-    defines: dict[str, str],
-    device: str | None,
-    changes: dict[str, str],
-    as_json: bool,
-    **launch: Any,
-) -> None:
+def characterize(as_json: bool, **given: Any) -> None:
     """Say what a kernel is made of, and what bounds it.
 
     FILE and the launch are given as for `gpusim predict`. Without a launch, only the features of
     the code are given.
     """
-    is_launched = any(launch[name] for name in ("grid", "block", "args", "shared", "exact"))
-    missing = [name for name in _LAUNCH if not {**launch, "device": device}[name]]
+    is_launched = any(given[name] for name in ("grid", "block", "args", "shared", "exact"))
+    missing = [name for name in _LAUNCH if not given[name]]
     if is_launched and missing:
         raise GpusimError(f"a launch needs --{missing[0]}; add it, or give no launch at all")
     with progress_shown():
-        from gpusim.characterize import output, profile, static
+        from gpusim.characterize import profile, static
+        from gpusim.report.characterization import profile_report, static_report
 
-        machine = gpusim.device(device or static.DEFAULT_DEVICE).replace(changes)
-        loaded = options.load_kernel(file, kernel, defines, machine)
+        request = Request(device=given.pop("device") or static.DEFAULT_DEVICE, **given)
+        kernel, device = request.load()
         if is_launched:
-            found = profile.characterize(loaded, machine, **launch)
-            data, report = found.to_dict(), output.profile_report(found)
+            found = profile.characterize(kernel, device, **request.launch)
+            data, report = found.to_dict(), profile_report(found)
         else:
-            code = static.static_features(loaded, machine, launch["registers"])
-            data = {"format": profile.FORMAT, "kernel": loaded.name, "static": asdict(code)}
-            report = output.static_report(loaded.name, code)
-    if as_json:
-        show_json(data)
-    else:
-        show(report)
+            code = static.static_features(kernel, device, given["registers"])
+            data = {"format": profile.FORMAT, "kernel": kernel.name, "static": asdict(code)}
+            report = static_report(kernel.name, code)
+    show_result(as_json, data, report)

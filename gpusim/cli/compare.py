@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
-import gpusim
 from gpusim.cli import options
-from gpusim.cli.output import show, show_json
+from gpusim.cli.output import show_result
 from gpusim.cli.progress_bar import progress_shown
+from gpusim.cli.request import Request
 
 
 @click.command()
@@ -15,17 +15,7 @@ from gpusim.cli.progress_bar import progress_shown
 @options.model_option
 @click.option("--explain", multiple=True, metavar="MODEL", help="Show this model's terms.")
 @options.json_option
-def compare(
-    file: str,
-    kernel: str | None,
-    defines: dict[str, str],
-    device: str,
-    changes: dict[str, str],
-    models: tuple[str, ...],
-    explain: tuple[str, ...],
-    as_json: bool,
-    **launch: Any,
-) -> None:
+def compare(models: tuple[str, ...], explain: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Set the classic analytic models beside the simulator.
 
     They are the rooflines, Hong and Kim's, Volkov's, BSP, TMM and interval analysis. FILE and the
@@ -37,11 +27,7 @@ def compare(
 
         known = classic.models(models)
         explained = [known.get(name) or classic.model(name) for name in explain]
-        machine = gpusim.device(device).replace(changes)
-        loaded = options.load_kernel(file, kernel, defines, machine)
-        comparison = classic.compare(loaded, machine, models=[*models, *explained], **launch)
-    if as_json:
-        show_json(comparison.to_dict())
-    else:
-        terms = (part for each in explained for part in explanation(comparison, each))
-        show([*side_by_side(comparison), *terms])
+        request = Request(**given)
+        found = classic.compare(*request.load(), models=[*models, *explained], **request.launch)
+    terms = (explanation(found, each) for each in explained)
+    show_result(as_json, found.to_dict(), side_by_side(found), *terms)

@@ -4,7 +4,7 @@ import click
 
 import gpusim
 from gpusim.cli import options
-from gpusim.cli.output import show, show_json
+from gpusim.cli.output import show_result
 from gpusim.errors import GpusimError
 
 _FIELD_COLUMNS = 120
@@ -19,19 +19,29 @@ def devices(name: str | None, changes: dict[str, str], as_json: bool) -> None:
 
     With NAME, which may also be a .toml file, it gives each field's value, meaning and origin.
     """
-    from gpusim.report import hardware
+    from msgspec import to_builtins
+
+    from gpusim.devices import describe, fields, names
+    from gpusim.report.devices import board_table, field_sheet
 
     if name is None:
         if changes:
             raise GpusimError("--set changes one device; name it, as in `gpusim devices t4`")
-        boards = hardware.boards()
-        if as_json:
-            show_json([hardware.as_data(board) for board in boards])
-        else:
-            show([hardware.board_table(boards)])
+        boards = sorted(map(gpusim.device, names()), key=lambda board: board.compute_capability)
+        show_result(as_json, list(map(_as_data, boards)), [board_table(boards)])
         return
     device = gpusim.device(name).replace(changes)
-    if as_json:
-        show_json([hardware.as_data(device) | hardware.explanations(device)])
-    else:
-        show(hardware.field_sheet(device), _FIELD_COLUMNS)
+    data = _as_data(device) | {
+        "origins": {field: to_builtins(device.origins[field]) for field in fields(device)},
+        "meanings": {field: describe(field) for field in fields(device)},
+    }
+    show_result(as_json, [data], field_sheet(device), columns=_FIELD_COLUMNS)
+
+
+def _as_data(device: "gpusim.Device") -> dict[str, object]:
+    """A device's name, and its fields as a prediction's ``spec`` has them."""
+    from gpusim.devices import fields
+    from gpusim.result import FORMAT
+
+    labels = {"name": device.name, "description": device.description}
+    return {**labels, "spec": fields(device), "format": FORMAT}

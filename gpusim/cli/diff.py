@@ -1,21 +1,18 @@
 """``gpusim diff``: two kernels, or two devices, side by side."""
 
 from copy import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 from click.core import ParameterSource
 
 import gpusim
 from gpusim.cli import options
-from gpusim.cli.output import show, show_json
+from gpusim.cli.output import show_result
 from gpusim.cli.progress_bar import progress_shown
-
-if TYPE_CHECKING:
-    from gpusim.prediction.predict import Prepared
+from gpusim.cli.request import Request
 
 _SEPARATOR = "--vs"
-_LAUNCH = ("grid", "block", "shared", "args", "cache", "registers")
 
 
 class _TwoSided(click.Command):
@@ -60,27 +57,18 @@ def diff(second: dict[str, Any], **first: Any) -> None:
     if not second:
         raise gpusim.GpusimError("say what differs after --vs, as in --vs --device h100-sxm")
     merged = {key: first[key] | each for key, each in second.items() if isinstance(each, dict)}
-    sides = first, first | second | merged
-    read = (options.input_files(each["file"], each["device"], each["args"]) for each in sides)
-    targets = documents.checked({"--html": html}, (name for names in read for name in names))
+    requests = Request(**first), Request(**first | second | merged)
+    targets = documents.checked({"--html": html}, requests[0].inputs + requests[1].inputs)
     with progress_shown():
-        from gpusim.prediction.predict import examine
-        from gpusim.report.difference import difference_page, difference_text
+        from gpusim.launch.launch import Launch
+        from gpusim.prediction.predict import examine, prepare
+        from gpusim.report.difference import difference_page, difference_report
 
-        checked = [(_prepared(each), each["exact"]) for each in sides]
-        difference = gpusim.diff(*(examine(*each).prediction for each in checked))
+        exact = [each.launch.pop("exact") for each in requests]
+        # Both are checked before either is simulated.
+        prepared = [prepare(*each.load(), Launch(**each.launch)) for each in requests]
+        difference = gpusim.diff(*(each.prediction for each in map(examine, prepared, exact)))
     if html:
         documents.write(targets, {"--html": difference_page(difference).encode()})
-    if as_json:
-        show_json(difference.to_dict())
-    else:
-        show([*difference_text(difference), *documents.notices(targets)])
-
-
-def _prepared(side: dict[str, Any]) -> "Prepared":
-    from gpusim.launch.launch import Launch
-    from gpusim.prediction.predict import prepare
-
-    machine = gpusim.device(side["device"]).replace(side["changes"])
-    loaded = options.load_kernel(side["file"], side["kernel"], side["defines"], machine)
-    return prepare(loaded, machine, Launch(**{name: side[name] for name in _LAUNCH}))
+    report = difference_report(difference)
+    show_result(as_json, difference.to_dict(), report, documents.notices(targets))

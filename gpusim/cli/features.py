@@ -9,7 +9,7 @@ import click
 from gpusim._util.extras import require
 from gpusim.cli import options
 from gpusim.cli.cases import case_options, chosen_cases
-from gpusim.cli.output import show, show_json
+from gpusim.cli.output import show_result
 from gpusim.cli.progress_bar import progress_shown
 from gpusim.errors import GpusimError
 
@@ -65,16 +65,14 @@ def features(output: str | None, as_json: bool, **given: Any) -> None:
     times. `gpusim cluster` and `gpusim learn train` read the saved table.
     """
     from gpusim._util.spreadsheet import csv_text
-    from gpusim.characterize.output import table_report
     from gpusim.cli import documents
+    from gpusim.report.characterization import table_report
 
     targets = documents.checked({"--output": output}, inputs_of(given))
     found = table_of(**given)
     documents.write(targets, {key: csv_text(found.rows).encode() for key in targets})
-    if as_json:
-        show_json(found.rows)
-    else:
-        show([*table_report(found), *documents.notices(targets)], COLUMNS)
+    report = table_report(found)
+    show_result(as_json, found.rows, report, documents.notices(targets), columns=COLUMNS)
 
 
 @click.command()
@@ -92,8 +90,8 @@ def cluster(
     """
     from gpusim import characterize
     from gpusim._util.spreadsheet import csv_text
-    from gpusim.characterize.output import cluster_report
     from gpusim.cli import documents
+    from gpusim.report.clusters import cluster_report
 
     require("sklearn", "learn", "gpusim cluster")
     targets = documents.checked({"--output": output, "--plot": plot}, inputs_of(given))
@@ -102,7 +100,5 @@ def cluster(
     if plot:
         contents["--plot"] = documents.picture(characterize.plot_clusters(found), plot)
     documents.write(targets, contents)
-    if as_json:
-        show_json(found.to_dict())
-    else:
-        show([*cluster_report(found), *documents.notices(targets)], COLUMNS)
+    report = cluster_report(found)
+    show_result(as_json, found.to_dict(), report, documents.notices(targets), columns=COLUMNS)

@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-import gpusim
 from gpusim.cli import options
 from gpusim.cli.features import inputs_of, table_of, table_options
-from gpusim.cli.output import show, show_json
+from gpusim.cli.output import show_result
 from gpusim.cli.progress_bar import progress_shown
+from gpusim.cli.request import Request
 
 
 @click.group()
@@ -38,7 +38,8 @@ def train(
     `gpusim features`.
     """
     from gpusim.cli import documents
-    from gpusim.learn import Learner, cross_validate, model, output
+    from gpusim.learn import Learner, cross_validate, model
+    from gpusim.report.learning import training_report
 
     learner = Learner(method, residual, keep)
     targets = documents.checked({"--save": save}, inputs_of(given))
@@ -47,38 +48,26 @@ def train(
         trained = learner.train(samples)
         scores, effects = cross_validate(learner, samples), learner.effects(samples)
     documents.write(targets, {key: trained.to_json() for key in targets})
-    if as_json:
-        results = {"scores": list(map(asdict, scores)), "effects": effects}
-        show_json({"format": model.FORMAT, "features": trained.features, **results})
-    else:
-        show([*output.training_report(trained, scores, effects), *documents.notices(targets)])
+    data = {"format": model.FORMAT, "features": trained.features}
+    data |= {"scores": list(map(asdict, scores)), "effects": effects}
+    report = training_report(trained, scores, effects)
+    show_result(as_json, data, report, documents.notices(targets))
 
 
 @learn.command()
 @click.argument("saved", metavar="MODEL.json")
 @options.prediction_options
 @options.json_option
-def predict(
-    saved: str,
-    file: str,
-    kernel: str | None,
-    defines: dict[str, str],
-    device: str,
-    changes: dict[str, str],
-    as_json: bool,
-    **launch: Any,
-) -> None:
+def predict(saved: str, as_json: bool, **given: Any) -> None:
     """Predict a launch with a saved model.
 
     FILE and the launch are given as for `gpusim predict`.
     """
     with progress_shown():
-        from gpusim.learn import load_model, output
+        from gpusim.learn import load_model
+        from gpusim.report.learning import estimate_report
 
-        model, machine = load_model(saved), gpusim.device(device).replace(changes)
-        loaded = options.load_kernel(file, kernel, defines, machine)
-        estimate = model.predict(loaded, machine, **launch)
-    if as_json:
-        show_json(asdict(estimate))
-    else:
-        show(output.estimate_report(loaded.name, model, estimate))
+        model, request = load_model(saved), Request(**given)
+        kernel, device = request.load()
+        estimate = model.predict(kernel, device, **request.launch)
+    show_result(as_json, asdict(estimate), estimate_report(kernel.name, model, estimate))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import click
@@ -30,3 +31,13 @@ def show(parts: "Iterable[RenderableType]", columns: int = COLUMNS) -> None:
 def show_json(data: object) -> None:
     """Print plain data as JSON."""
     click.echo(json.dumps(data, indent=2))
+
+
+def show_result(
+    as_json: bool, data: object, *reports: "Iterable[RenderableType]", columns: int = COLUMNS
+) -> None:
+    """Print the data as JSON, or else the reports as text."""
+    if as_json:
+        show_json(data)
+    else:
+        show(chain(*reports), columns)

@@ -1,18 +1,13 @@
 """``gpusim predict``: how long a launch takes, and why."""
 
-from collections.abc import Container, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-import gpusim
 from gpusim.cli import options
-from gpusim.cli.output import show, show_json
+from gpusim.cli.output import show_result
 from gpusim.cli.progress_bar import progress_shown
-
-if TYPE_CHECKING:
-    from gpusim import Kernel, Prediction
-    from gpusim.prediction.predict import Prepared
+from gpusim.cli.request import Request
 
 
 @click.command()
@@ -21,16 +16,7 @@ if TYPE_CHECKING:
 @click.option("--timeline", metavar="FILE.json", help="Also write one SM's warps, for Perfetto.")
 @options.json_option
 def predict(
-    file: str,
-    kernel: str | None,
-    defines: dict[str, str],
-    device: str,
-    changes: dict[str, str],
-    exact: bool,
-    html: str | None,
-    timeline: str | None,
-    as_json: bool,
-    **launch: Any,
+    html: str | None, timeline: str | None, exact: bool, as_json: bool, **given: Any
 ) -> None:
     """Predict how long a kernel takes, and what limits it.
 
@@ -39,38 +25,25 @@ def predict(
     decide no address or branch.
     """
     from gpusim.cli import documents
+    from gpusim.report.prediction import prediction_report
 
-    inputs = options.input_files(file, device, launch["args"])
-    targets = documents.checked({"--html": html, "--timeline": timeline}, inputs)
+    request = Request(**given)
+    targets = documents.checked({"--html": html, "--timeline": timeline}, request.inputs)
     with progress_shown():
         from gpusim.launch.launch import Launch
         from gpusim.prediction.predict import examine, prepare
 
-        machine = gpusim.device(device).replace(changes)
-        loaded = options.load_kernel(file, kernel, defines, machine)
-        prepared = prepare(loaded, machine, Launch(**launch))
-        prediction = examine(prepared, exact).prediction
-        documents.write(targets, dict(_contents(targets, prepared, prediction, loaded, changes)))
-    if as_json:
-        show_json(prediction.to_dict())
-    else:
-        from gpusim.report.answer import answer
+        kernel, device = request.load()
+        prepared = prepare(kernel, device, Launch(**request.launch))
+        result, contents = examine(prepared, exact).prediction, {}
+        if html:
+            from gpusim.report.prediction_page import prediction_page
 
-        show([*answer(prediction, changed=changes), *documents.notices(targets)])
+            contents["--html"] = prediction_page(result, kernel, request.changes).encode()
+        if timeline:
+            from gpusim.report.warps import warp_timeline
 
-
-def _contents(
-    wanted: Container[str],
-    prepared: "Prepared",
-    result: "Prediction",
-    kernel: "Kernel",
-    changed: Iterable[str],
-) -> Iterator[tuple[str, bytes]]:
-    if "--html" in wanted:
-        from gpusim.report.page import page
-
-        yield "--html", page(result, kernel, changed).encode()
-    if "--timeline" in wanted:
-        from gpusim.report.warps import timeline
-
-        yield "--timeline", timeline(prepared)
+            contents["--timeline"] = warp_timeline(prepared)
+        documents.write(targets, contents)
+    report = prediction_report(result, request.changes)
+    show_result(as_json, result.to_dict(), report, documents.notices(targets))

@@ -1,19 +1,14 @@
 """``gpusim reproduce``: published results, recomputed."""
 
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import click
 
 from gpusim._util import progress
 from gpusim.cli import options
-from gpusim.cli.output import show, show_json
+from gpusim.cli.output import show_result
 from gpusim.cli.progress_bar import progress_shown
 from gpusim.errors import GpusimError
-
-if TYPE_CHECKING:
-    from gpusim.reproduce import Reproduction
 
 MISMATCH = 1
 
@@ -30,36 +25,26 @@ def reproduce(chosen: tuple[str, ...], only_list: bool, plot: str | None, as_jso
 
     Without NAME it runs them all. The exit status is 1 if a value that should match does not.
     """
+    from gpusim.cli import documents
     from gpusim.report import reproductions as report
-    from gpusim.reproduce import scripts
+    from gpusim.reproduce import Reproduction, scripts
 
     titles = scripts.names()
     titles = {name: titles[name] for name in map(scripts.known, chosen or titles)}
     if only_list and plot:
         raise GpusimError("--list runs nothing, so there is nothing to draw. Leave out --plot.")
-    results = {} if only_list else _results(list(titles), plot)
-    if as_json:
-        found = {name: result.to_dict() for name, result in results.items()}
-        show_json([{"name": name, "title": titles[name], **found.get(name, {})} for name in titles])
-    else:
-        show([report.listing(titles)] if only_list else report.sheets(titles, results), _COLUMNS)
-    if any(result.failures for result in results.values()):
-        sys.exit(MISMATCH)
-
-
-def _results(names: Sequence[str], plot: str | None) -> "dict[str, Reproduction]":
-    from gpusim.cli import documents
-    from gpusim.reproduce import run
-
     targets = documents.checked({"--plot": plot}, ())
     results: dict[str, Reproduction] = {}
     with progress_shown():
-        for name in names:
-            progress.report("Reproducing", len(results) / len(names))
-            results[name] = run(name)
+        for name in () if only_list else titles:
+            progress.report("Reproducing", len(results) / len(titles))
+            results[name] = scripts.run(name)
         if plot:
-            from gpusim.reproduce.figure import figure
-
-            drawn = figure([chart for result in results.values() for chart in result.charts])
-            documents.write(targets, {"--plot": documents.picture(drawn, plot)})
-    return results
+            figure = report.reproduction_plot([c for each in results.values() for c in each.charts])
+            documents.write(targets, {"--plot": documents.picture(figure, plot)})
+    found = {name: result.to_dict() for name, result in results.items()}
+    data = [{"name": name, "title": titles[name], **found.get(name, {})} for name in titles]
+    parts = [report.listing(titles)] if only_list else report.sheets(titles, results)
+    show_result(as_json, data, parts, columns=_COLUMNS)
+    if any(result.failures for result in results.values()):
+        sys.exit(MISMATCH)

@@ -1,19 +1,15 @@
 """``gpusim validate``: predictions against measurements."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from gpusim.cli.cases import case_options, chosen_cases
 from gpusim.cli.options import jobs_option, model_option, pairs
-from gpusim.cli.output import show
+from gpusim.cli.output import show, show_json
 from gpusim.cli.progress_bar import progress_shown
 from gpusim.errors import GpusimError
-
-if TYPE_CHECKING:
-    from gpusim.validate import Outcome
 
 _COLUMNS = 120
 
@@ -42,7 +38,8 @@ def validate(
     and times) with --source. Without PATH, a few dozen quoted figures are used.
     """
     from gpusim.cli import documents
-    from gpusim.validate import evaluate, output, summarize
+    from gpusim.report.validation import validation_plot, validation_report
+    from gpusim.validate import evaluate, summary
 
     own = path is not None and not path.is_dir()
     targets = documents.checked({"--plot": plot}, filter(None, (path, choice["source"])))
@@ -52,23 +49,9 @@ def validate(
     if own and all(outcome.refused for outcome in outcomes):
         raise GpusimError(outcomes[0].refused)
     if as_json:
-        click.echo(output.as_json(summarize(outcomes), outcomes))
+        show_json(summary.as_data(outcomes))
     else:
-        _show(outcomes, rows=rows or own, counters=own, parts=path is not None and not own)
+        is_folder = path is not None and not own
+        show(validation_report(outcomes, rows or own, counters=own, parts=is_folder), _COLUMNS)
     if plot:
-        from gpusim.validate.plot import figure
-
-        documents.write(targets, {"--plot": documents.picture(figure(outcomes), plot)})
-
-
-def _show(outcomes: "Sequence[Outcome]", rows: bool, counters: bool, parts: bool) -> None:
-    from gpusim.validate import output, summarize
-
-    tables = (
-        *([output.row_table(outcomes)] if rows else ()),
-        *(output.counter_tables(outcomes) if counters else ()),
-        *output.summary_tables(summarize(outcomes), parts),
-    )
-    show(
-        [*(part for table in tables for part in (table, "")), *output.refusals(outcomes)], _COLUMNS
-    )
+        documents.write(targets, {"--plot": documents.picture(validation_plot(outcomes), plot)})

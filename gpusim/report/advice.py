@@ -8,10 +8,9 @@ from rich.padding import Padding
 
 from gpusim.analysis.advice.records import Advice, Remedy, Upgrade
 from gpusim.ptx.kernel import Kernel
-from gpusim.report import answer
-from gpusim.report.html import render
+from gpusim.report import prediction
 from gpusim.report.names import LIMITERS
-from gpusim.report.page import page_values
+from gpusim.report.prediction_page import prediction_page
 from gpusim.report.text import duration, figures, listed, number, plain, table, words
 
 NOTICEABLE = 1.03
@@ -42,12 +41,12 @@ def gain(speedup: float) -> str:
     )
 
 
-def advice_text(
+def advice_report(
     advice: Advice, changed: Iterable[str] = (), has_code: bool = True
 ) -> Iterator[RenderableType]:
     """The verdict, the remedies and the ranked fields."""
-    yield plain(next(answer.verdict(advice.prediction)), "bold")
-    yield plain(answer.setting(advice.prediction, changed))
+    yield plain(next(prediction.verdict(advice.prediction)), "bold")
+    yield plain(prediction.setting(advice.prediction, changed))
     if has_code:
         yield from ("", plain("In the code", "bold"))
         for sentence, *rest in _tips(advice.code):
@@ -67,14 +66,10 @@ def advice_page(
     is_whole: bool = True,
 ) -> str:
     """The prediction's page, with the advice under its verdict."""
-    return render(
-        "advice.html",
-        is_whole,
-        **page_values(advice.prediction, kernel, changed, is_whole),
-        tips=list(_tips(advice.code)) if has_code else [],
-        columns=_UPGRADE_COLUMNS,
-        upgrades=[(_row(each), each.speedup >= NOTICEABLE) for each in advice.hardware],
-    )
+    tips = list(_tips(advice.code)) if has_code else []
+    upgrades = [(_row(each), each.speedup >= NOTICEABLE) for each in advice.hardware]
+    values = {"tips": tips, "columns": _UPGRADE_COLUMNS, "upgrades": upgrades}
+    return prediction_page(advice.prediction, kernel, changed, is_whole, **values)
 
 
 def _tips(remedies: Sequence[Remedy]) -> Iterator[Tip]:
@@ -104,7 +99,7 @@ def _where(remedy: Remedy, has_files: bool) -> str:
     if len(remedy.lines) > _MOST_NAMED_LINES:
         return f"{len(remedy.lines):,} lines"
     if has_files:
-        return listed([answer.place(each.file, each.line) for each in remedy.lines])
+        return listed([prediction.place(each.file, each.line) for each in remedy.lines])
     return (
         f"line{'s' * (len(remedy.lines) > 1)} {listed([str(each.line) for each in remedy.lines])}"
     )

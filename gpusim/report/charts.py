@@ -1,7 +1,6 @@
 """Pictures of a sweep. In each, colour tells the limiter."""
 
 import math
-import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -16,29 +15,14 @@ from gpusim.analysis.study.points import Label
 from gpusim.analysis.study.results import Row, Sweep
 from gpusim.errors import GpusimError
 from gpusim.report.names import LIMITERS
+from gpusim.report.plots import literal, panels
 from gpusim.report.sweeps import label
-from gpusim.report.text import duration, listed, printable
+from gpusim.report.text import duration, listed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-COLOURS = {
-    "dram": "#3b7dd8",
-    "l2": "#2bb5c4",
-    "l1": "#3fa54a",
-    "shared": "#a9c22f",
-    "atomics": "#a0674b",
-    "issue": "#f2c021",
-    "fp32": "#f28522",
-    "fp64": "#d9443c",
-    "int": "#f0a58a",
-    "sfu": "#c94f8f",
-    "tensor": "#f29ad0",
-    "launch": "#6f7f8f",
-    "latency": "#9a6fd0",
-    "barrier": "#c9b8a0",
-}
 
 _KERNEL = "workload"
 _PANEL_INCHES = (6.4, 4.8)
@@ -57,19 +41,17 @@ def plot_sweep(sweep: Sweep, chart: str | None = None, axes: Sequence[str] = ())
     Where there are more than a chart can show, it shows the fastest point along the others.
     """
     require("matplotlib", "plot", "plot_sweep")
-    from matplotlib.figure import Figure
-
     if unknown := [name for name in axes if name not in sweep.axes]:
         raise GpusimError(f"the sweep has no axis {unknown[0]!r}; use {', '.join(sweep.axes)}")
     longest_first = sorted(sweep.axes, key=lambda name: -len(sweep.axes[name]))
     ordered = replace(sweep, axes={name: sweep.axes[name] for name in (*axes, *longest_first)})
     charts = chosen_charts(sweep.axes, bool(sweep.suite), bool(sweep.cost), chart)
-    width, height = _PANEL_INCHES
-    figure = Figure(figsize=(width * len(charts), height), dpi=120, layout="constrained")
+    figure, drawn = panels(len(charts), len(charts), *_PANEL_INCHES)
+    figure.set_dpi(120)
     limiters: set[str] = set()
-    for name, panel in zip(charts, figure.subplots(1, len(charts), squeeze=False)[0], strict=True):
+    for name, panel in zip(charts, drawn, strict=True):
         limiters |= {row["limiter"] for row in _CHARTS[name](panel, ordered)}
-    figure.suptitle(_text(textwrap.fill(printable(sweep.title), 64 * len(charts))), weight="bold")
+    figure.suptitle(literal(sweep.title, 64 * len(charts)), weight="bold")
     _key(figure, limiters, columns=4 * len(charts))
     return figure
 
@@ -102,7 +84,7 @@ def _lines(panel: "Axes", sweep: Sweep) -> list[Row]:
         panel.plot(xs, ys, dashes, marker=marker, label=_named(place), **style)
         _dots(panel, xs, rows, marker=marker, s=70)
     if series:
-        title = _text(", ".join(series).removeprefix(CASE).strip(", "))
+        title = literal(", ".join(series).removeprefix(CASE).strip(", "))
         panel.legend(title=title, fontsize=8, title_fontsize=8, ncols=-(-len(lines) // 4))
     _time_axis(panel, list(cells.values()), sweep)
     _note_hidden(panel, others[len(series) :])
@@ -126,7 +108,7 @@ def _heat(panel: "Axes", sweep: Sweep) -> list[Row]:
     image, points = np.zeros((len(lines), len(columns), 4)), min(9, 70 / len(columns))
     for place, row in cells.items():
         x, y = columns.index(place[:1]), lines.index(place[1:])
-        image[y, x] = to_rgba(COLOURS[row["limiter"]], 0.4 + 0.55 * depths[place])
+        image[y, x] = to_rgba(LIMITERS[row["limiter"]].colour, 0.4 + 0.55 * depths[place])
         if len(columns) <= _MOST_COLUMNS and len(lines) <= _MOST_ROWS:
             panel.text(x, y, duration(row["time_us"]), ha="center", va="center", size=points)
     edges = (np.arange(len(each) + 1) - 0.5 for each in (columns, lines))
@@ -153,8 +135,8 @@ def _pareto(panel: "Axes", sweep: Sweep) -> list[Row]:
             name, spot, (-5, -5), textcoords="offset points", ha="right", va="top", size=7
         )
     panel.margins(x=0.16, y=0.1)
-    panel.set_xlabel(_text(textwrap.fill(f"cost = {printable(sweep.cost)}", 70)))
-    panel.set_title(_text(textwrap.fill(f"Pareto front: {', '.join(varied)}", 70)), size="small")
+    panel.set_xlabel(literal(f"cost = {sweep.cost}", 70))
+    panel.set_title(literal(f"Pareto front: {', '.join(varied)}", 70), size="small")
     _time_axis(panel, rows, sweep, from_zero=False)
     return rows
 
@@ -187,7 +169,7 @@ def _places(sweep: Sweep, names: Sequence[str]) -> list[Place]:
 
 
 def _named(place: Iterable[Label]) -> str:
-    return _text(printable(", ".join(map(label, place))))
+    return literal(", ".join(map(label, place)))
 
 
 def _by_kernel(sweep: Sweep) -> Sweep:
@@ -238,7 +220,7 @@ def _ticks(axis: Any, names: Mapping[Any, str], title: str, most: int) -> None:
     degrees = 30 if len(shown) <= _MOST_COLUMNS else 60
     slant = {"rotation": degrees, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
     axis.set_ticks(list(shown), list(shown.values()), **slant)
-    axis.set_label_text("" if title in (CASE, _KERNEL) else _text(title))
+    axis.set_label_text("" if title in (CASE, _KERNEL) else literal(title))
 
 
 def _time_axis(panel: "Axes", rows: Sequence[Row], sweep: Sweep, from_zero: bool = True) -> None:
@@ -259,20 +241,20 @@ def _time_axis(panel: "Axes", rows: Sequence[Row], sweep: Sweep, from_zero: bool
 
 
 def _dots(panel: "Axes", xs: Sequence[float], rows: Sequence[Row], **style: Any) -> None:
-    colours = [COLOURS[row["limiter"]] for row in rows]
+    colours = [LIMITERS[row["limiter"]].colour for row in rows]
     panel.scatter(xs, [row["time_us"] for row in rows], c=colours, zorder=2, **style)
 
 
 def _note_hidden(panel: "Axes", names: Sequence[str]) -> None:
     if names:
-        panel.set_title(_text(f"at the fastest {listed(names)}"), size="small")
+        panel.set_title(literal(f"at the fastest {listed(names)}"), size="small")
 
 
 def _key(figure: "Figure", limiters: set[str], columns: int) -> None:
     from matplotlib.patches import Patch
 
-    used = [name for name in COLOURS if name in limiters]
-    patches = [Patch(color=COLOURS[name], label=LIMITERS[name].label) for name in used]
+    used = [each for name, each in LIMITERS.items() if name in limiters]
+    patches = [Patch(color=each.colour, label=each.label) for each in used]
     figure.legend(
         handles=patches,
         title="limited by",
@@ -280,8 +262,3 @@ def _key(figure: "Figure", limiters: set[str], columns: int) -> None:
         ncols=columns,
         frameon=False,
     )
-
-
-def _text(text: str) -> str:
-    """Users' text, which matplotlib must not read as mathematics."""
-    return text.replace("$", r"\$")

@@ -6,7 +6,7 @@ from rich.console import RenderableType
 
 from gpusim.classic import Comparison, Model
 from gpusim.classic.files import SIMULATOR
-from gpusim.report.text import duration, figures, plain, table, words
+from gpusim.report.text import assumed, duration, figures, plain, table, words
 
 
 def side_by_side(comparison: Comparison) -> Iterator[RenderableType]:
@@ -22,7 +22,7 @@ def side_by_side(comparison: Comparison) -> Iterator[RenderableType]:
     yield table([words("model"), *figures("time", "vs simulator"), words("limiter")], rows)
     yield ""
     yield plain("No shipped model includes launch overhead. --explain MODEL shows its terms.")
-    yield from (plain(f"Assumed: {each}") for each in prediction.assumptions)
+    yield from assumed(prediction.assumptions)
 
 
 def explanation(comparison: Comparison, model: Model) -> Iterator[RenderableType]:

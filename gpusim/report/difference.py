@@ -1,12 +1,12 @@
 """Two predictions side by side, as text and as a page."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from rich.console import RenderableType
 
 from gpusim.analysis.advice.difference import Difference
-from gpusim.report import answer
+from gpusim.report import prediction
 from gpusim.report.advice import gain
 from gpusim.report.html import render
 from gpusim.report.names import LIMITERS, stall_label
@@ -51,16 +51,11 @@ _MAIN_FIELDS = (
 """Of the many in which two boards differ."""
 
 
-class Row(NamedTuple):
-    """A figure of both predictions."""
-
-    label: str
-    first: str
-    second: str
-    ratio: str
+Row = tuple[str, str, str, str]
+"""A label, the values for A and B, and their ratio."""
 
 
-def difference_text(difference: Difference) -> Iterator[RenderableType]:
+def difference_report(difference: Difference) -> Iterator[RenderableType]:
     """Which is faster, and the figures that differ."""
     yield plain(_headline(difference), "bold")
     for letter, verdict, setting in _sides(difference):
@@ -84,7 +79,9 @@ def _headline(difference: Difference) -> str:
 
 def _sides(difference: Difference) -> list[tuple[str, str, str]]:
     pairs = ("A", difference.before), ("B", difference.after)
-    return [(letter, next(answer.verdict(each)), answer.setting(each)) for letter, each in pairs]
+    return [
+        (letter, next(prediction.verdict(each)), prediction.setting(each)) for letter, each in pairs
+    ]
 
 
 def _tables(difference: Difference) -> dict[str, list[Row]]:
@@ -128,5 +125,5 @@ def _fields(difference: Difference) -> Iterator[tuple[str, tuple[Any, Any]]]:
 def _row(label: str, pair: tuple[Any, Any], form: Callable[[Any], str]) -> Row:
     first, second = pair
     if type(first) not in (int, float):
-        return Row(label, str(first), str(second), "")
-    return Row(label, form(first), form(second), f"{second / first:,.2f}" if first else "")
+        return label, str(first), str(second), ""
+    return label, form(first), form(second), f"{second / first:,.2f}" if first else ""

@@ -11,7 +11,18 @@ from gpusim.analysis.formula.equations import FIELD_OF, needed
 from gpusim.analysis.formula.printing import readable
 from gpusim.expressions import Expression
 from gpusim.report.names import LIMITERS, Limiter
-from gpusim.report.text import duration, figures, listed, percent, plain, table, unbroken, words
+from gpusim.report.text import (
+    assumed,
+    duration,
+    figures,
+    listed,
+    percent,
+    plain,
+    sections,
+    table,
+    unbroken,
+    words,
+)
 
 COLUMNS = 100
 
@@ -32,16 +43,13 @@ _DESIGN_FIELDS = (
 def explanation(formula: Formula, is_full: bool = False) -> Iterator[RenderableType]:
     """The report, part by part. Unless ``is_full``, it has only the regime that applies."""
     yield Group(*_verdict(formula))
-    sections = (
+    yield from sections(
         _bounds(formula),
         _sensitivity(formula, is_full),
         _crossovers(formula, is_full),
         _equations(formula, is_full),
         _basis(formula),
     )
-    for section in sections:
-        if parts := list(section):
-            yield Group("", *parts)
 
 
 def _verdict(formula: Formula) -> Iterator[RenderableType]:
@@ -153,7 +161,7 @@ def _basis(formula: Formula) -> Iterator[RenderableType]:
     if formula.sizes:
         count, ends = len(formula.traced), listed([_sizes(formula.traced[at]) for at in (0, -1)])
         yield plain(f"The counts were fitted to {count} launches, between {ends}.")
-    yield from (plain(f"Assumed: {each}") for each in formula.assumptions)
+    yield from assumed(formula.assumptions)
 
 
 def _sizes(sizes: Mapping[str, int]) -> str:

@@ -4,27 +4,28 @@ from typing import NamedTuple
 
 
 class Limiter(NamedTuple):
-    """A limiter's label in a table, and its phrase in a sentence."""
+    """A limiter's label in a table, its phrase in a sentence and its colour in a chart."""
 
     label: str
     phrase: str
+    colour: str = ""
 
 
 LIMITERS = {
-    "dram": Limiter("DRAM", "DRAM bandwidth"),
-    "l2": Limiter("L2 Cache", "L2 cache throughput"),
-    "l1": Limiter("L1/TEX Cache", "L1/TEX cache throughput"),
-    "shared": Limiter("Shared Memory", "shared memory throughput"),
-    "atomics": Limiter("Atomics", "atomic throughput"),
-    "issue": Limiter("Issue Slots", "instruction issue"),
-    "fp32": Limiter("FP32 Pipe", "the FP32 pipe"),
-    "fp64": Limiter("FP64 Pipe", "the FP64 pipe"),
-    "int": Limiter("Integer Pipe", "the integer pipe"),
-    "sfu": Limiter("SFU (XU) Pipe", "the special function unit"),
-    "tensor": Limiter("Tensor Pipe", "the tensor cores"),
-    "launch": Limiter("Launch", "the cost of launching it"),
-    "latency": Limiter("Latency", "latency"),
-    "barrier": Limiter("Barrier", "waiting at barriers"),
+    "dram": Limiter("DRAM", "DRAM bandwidth", "#3b7dd8"),
+    "l2": Limiter("L2 Cache", "L2 cache throughput", "#2bb5c4"),
+    "l1": Limiter("L1/TEX Cache", "L1/TEX cache throughput", "#3fa54a"),
+    "shared": Limiter("Shared Memory", "shared memory throughput", "#a9c22f"),
+    "atomics": Limiter("Atomics", "atomic throughput", "#a0674b"),
+    "issue": Limiter("Issue Slots", "instruction issue", "#f2c021"),
+    "fp32": Limiter("FP32 Pipe", "the FP32 pipe", "#f28522"),
+    "fp64": Limiter("FP64 Pipe", "the FP64 pipe", "#d9443c"),
+    "int": Limiter("Integer Pipe", "the integer pipe", "#f0a58a"),
+    "sfu": Limiter("SFU (XU) Pipe", "the special function unit", "#c94f8f"),
+    "tensor": Limiter("Tensor Pipe", "the tensor cores", "#f29ad0"),
+    "launch": Limiter("Launch", "the cost of launching it", "#6f7f8f"),
+    "latency": Limiter("Latency", "latency", "#9a6fd0"),
+    "barrier": Limiter("Barrier", "waiting at barriers", "#c9b8a0"),
 }
 
 OCCUPANCY_LIMITS = {

@@ -1,11 +1,18 @@
-"""Reproductions as text."""
+"""Reproductions as text and as a plot."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
+import numpy as np
 from rich.console import RenderableType
 
+from gpusim.report.plots import panels
 from gpusim.report.text import counted, figures, number, plain, table, words
-from gpusim.reproduce.records import Reproduction, Value
+from gpusim.reproduce.records import Chart, Reproduction, Value
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 def listing(titles: Mapping[str, str]) -> RenderableType:
@@ -24,14 +31,11 @@ def sheets(
 
 def _sheet(name: str, title: str, result: Reproduction) -> Iterator[RenderableType]:
     yield plain(f"{name}: {title}", "bold")
-    yield plain(result.source)
-    yield ""
+    yield from (plain(result.source), "")
     columns = [words("value"), *figures("published", "derived", "recomputed"), words("result")]
-    yield table(columns, map(_row, result.values))
+    yield from (table(columns, map(_row, result.values)), "")
     for note in result.notes:
-        yield ""
-        yield plain(note)
-    yield ""
+        yield from (plain(note), "")
 
 
 def _verdict(results: Mapping[str, Reproduction]) -> Iterator[RenderableType]:
@@ -58,3 +62,36 @@ def _row(value: Value) -> list[RenderableType]:
         number(value.recomputed),
         outcome if value.passes else plain("FAILS", "red"),
     ]
+
+
+def reproduction_plot(charts: Sequence[Chart]) -> "Figure":
+    """A panel for each chart."""
+    figure, drawn = panels(len(charts), per_row=3, width=5.2, height=4)
+    for axes, chart in zip(drawn, charts, strict=True):
+        _panel(axes, chart)
+    return figure
+
+
+def _panel(axes: "Axes", chart: Chart) -> None:
+    labels = list(dict.fromkeys(each.label for each in chart.series))
+    width, unnamed = 0.8 / len(labels), set(labels)
+    for each in chart.series:
+        at = labels.index(each.label)
+        colour, label = f"C{at}", each.label if each.label in unnamed else None
+        unnamed.discard(each.label)
+        if each.style == "bars":
+            places = np.arange(len(each.x))
+            shifted = places + (at + 0.5) * width - 0.4
+            axes.bar_label(axes.bar(shifted, each.y, width, color=colour, label=label), fmt="%.3g")
+            axes.set_xticks(places, [str(name) for name in each.x], fontsize="small")
+        else:
+            axes.plot(each.x, each.y, "-" if each.style == "line" else "o", c=colour, label=label)
+    if "x" in chart.log:
+        axes.set_xscale("log", base=2)
+        axes.xaxis.set_major_formatter("{x:.0f}")
+    if "y" in chart.log:
+        axes.set_yscale("log")
+    axes.margins(y=0.1)
+    axes.set(xlabel=chart.x_label, ylabel=chart.y_label)
+    axes.set_title(chart.title, fontsize="medium")
+    axes.legend(fontsize="small")

@@ -1,6 +1,6 @@
 """Text, figures and tables. Users' text passes through here, so that it stays text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PureWindowsPath
 
 from rich.console import Group, RenderableType
@@ -52,6 +52,16 @@ def figures(*names: str) -> list[Column]:
     return [Column(name, justify="right", no_wrap=True) for name in names]
 
 
+def sections(*groups: Iterable[RenderableType]) -> Iterator[RenderableType]:
+    """Each group of parts that is not empty, after a blank line."""
+    return (Group("", *parts) for parts in map(list, groups) if parts)
+
+
+def assumed(assumptions: Iterable[str]) -> Iterator[Text]:
+    """A line for each assumption."""
+    return (plain(f"Assumed: {each}") for each in assumptions)
+
+
 def listed(names: Sequence[str]) -> str:
     """Names as a sentence lists them: "a, b and c"."""
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
@@ -84,13 +94,17 @@ def count(number: int) -> str:
     return f"{number:,}" if number < 10**9 else _scaled(number / 10**9, ("G", "T", "P", "E"))
 
 
-def number(value: float) -> str:
-    """A field's value: a whole number in full, and any other to four figures."""
+def number(value: float | None) -> str:
+    """A number to four figures, or to the unit if it is larger. None is a dash."""
+    if value is None:
+        return "-"
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
-def percent(fraction: float) -> str:
-    """A share that never rounds to nothing or to everything unless it is."""
+def percent(fraction: float | None) -> str:
+    """A percentage that is 0% or 100% only if exactly so. None is a dash."""
+    if fraction is None:
+        return "-"
     if 0 < fraction < 0.005:
         return "<1%"
     return ">99%" if 0.995 <= fraction < 1 else f"{fraction:.0%}"

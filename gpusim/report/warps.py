@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from gpusim.prediction.predict import Prepared
 from gpusim.prediction.timeline import spans
 from gpusim.report import perfetto
-from gpusim.report.answer import place
 from gpusim.report.names import stall_label
+from gpusim.report.prediction import place
 
 
-def timeline(prepared: Prepared) -> bytes:
+def warp_timeline(prepared: Prepared) -> bytes:
     """The file's contents: a track for each warp slot, and a bar for each issue and each stall."""
     return perfetto.encode(_slices(prepared))
 

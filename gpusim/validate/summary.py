@@ -2,13 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpusim.validate.evaluation import Outcome
+
+FORMAT = 1
+"""The version of the JSON form."""
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -84,6 +87,34 @@ def summarize(outcomes: Sequence[Outcome]) -> Summary:
         for name, group in grouped(outcomes, lambda o: o.case.set).items()
     ]
     return Summary(_score("all", outcomes), sets)
+
+
+def as_data(outcomes: Sequence[Outcome]) -> dict[str, object]:
+    """The summary and every row, as ``--json`` prints them."""
+    return {"format": FORMAT, **asdict(summarize(outcomes)), "rows": list(map(_row, outcomes))}
+
+
+def _row(outcome: Outcome) -> dict[str, object]:
+    case = outcome.case
+    return {
+        "set": case.set,
+        "gpu": case.gpu,
+        "device": case.device,
+        "campaign": case.campaign,
+        "kernel": case.kernel,
+        "parameters": dict(case.parameters),
+        "measured_us": case.measured_us,
+        "predicted_us": outcome.predicted_us,
+        "error_pct": None if outcome.error is None else 100 * outcome.error,
+        "interval_us": outcome.interval_us,
+        "models_us": dict(outcome.models_us),
+        "limiter": outcome.limiter,
+        "counters": {
+            name: {"measured": value, "predicted": outcome.counters.get(name)}
+            for name, value in case.counters.items()
+        },
+        "refused": outcome.refused,
+    }
 
 
 def errors(pairs: Iterable[tuple[float | None, float | None]]) -> Errors | None:

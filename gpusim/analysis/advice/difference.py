@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpusim.errors import GpusimError
-from gpusim.result import Plain, Prediction
+from gpusim.result import Prediction, Result
 
 FORMAT = 1
 """The version of the JSON form."""
@@ -14,7 +14,7 @@ _GROUPS = ("bounds_us", "stalls", "counters", "flops", "occupancy", "launch", "s
 
 
 @dataclass(frozen=True)
-class Difference(Plain):
+class Difference(Result):
     """``changes`` has each figure that differs, before and after, under its dotted JSON key."""
 
     speedup: float  # above 1 if the second is the faster
@@ -22,11 +22,6 @@ class Difference(Plain):
     before: Prediction
     after: Prediction
     format: int = FORMAT
-
-    def _repr_html_(self) -> str:
-        from gpusim.report.difference import difference_page
-
-        return difference_page(self, is_whole=False)
 
 
 def diff(before: Prediction, after: Prediction) -> Difference:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gpusim.result import Plain, Prediction
+from gpusim.result import Prediction, Result
 
 FORMAT = 1
 """The version of the JSON form."""
@@ -46,15 +46,10 @@ class Upgrade:
 
 
 @dataclass(frozen=True)
-class Advice(Plain):
+class Advice(Result):
     """A prediction, and what would shorten it: in the code and in the hardware, the best first."""
 
     prediction: Prediction
     code: tuple[Remedy, ...]
     hardware: tuple[Upgrade, ...]
     format: int = FORMAT
-
-    def _repr_html_(self) -> str:
-        from gpusim.report.advice import advice_page
-
-        return advice_page(self, is_whole=False)

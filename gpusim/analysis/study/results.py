@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from gpusim._util.extras import require
+from gpusim._util.rendering import Displayable, Hooks
 from gpusim._util.spreadsheet import csv_text
 from gpusim.analysis.study.definition import Workload
 from gpusim.analysis.study.points import Label, Plan, Point
@@ -25,7 +26,7 @@ _FIGURES = ("time_us", "limiter", "occupancy", "registers_per_thread", "dram_byt
 
 
 @dataclass(frozen=True)
-class Sweep:
+class Sweep(Displayable):
     """A row for each point, with its place on each axis and then its figures.
 
     ``axes`` has the labels along each axis, and ``suite`` the workloads' names if there are
@@ -72,14 +73,7 @@ class Sweep:
 
     def to_html(self) -> str:
         """A page with the charts and the rows, which needs no other file."""
-        from gpusim.report.sweep_page import sweep_page
-
-        return sweep_page(self)
-
-    def _repr_html_(self) -> str:
-        from gpusim.report.sweep_page import sweep_page
-
-        return sweep_page(self, is_whole=False)
+        return Hooks.page(self)
 
 
 def gathered(

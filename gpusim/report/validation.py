@@ -1,51 +1,40 @@
-"""A run as JSON and as tables."""
+"""Predictions against measurements, as tables and as a plot."""
 
-import json
+import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
 from rich.table import Table
 
 from gpusim.report import text
+from gpusim.report.plots import literal, panels
 from gpusim.validate.evaluation import Outcome
-from gpusim.validate.summary import Errors, Score, Summary
+from gpusim.validate.summary import Errors, Score, Summary, grouped, summarize
 
-FORMAT = 1
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _SPREAD = ("mean", "median", "90th", "worst")
 
 
-def as_json(summary: Summary, outcomes: Sequence[Outcome]) -> str:
-    """The summary and every row."""
-    rows = [_row(outcome) for outcome in outcomes]
-    return json.dumps({"format": FORMAT, **asdict(summary), "rows": rows}, indent=2)
+def validation_report(
+    outcomes: Sequence[Outcome], rows: bool, counters: bool, parts: bool
+) -> Iterator[RenderableType]:
+    """The errors and the refused rows. The flags add each row, its counters, and sets' parts."""
+    for table in (
+        *([_row_table(outcomes)] if rows else ()),
+        *(_counter_tables(outcomes) if counters else ()),
+        *_summary_tables(summarize(outcomes), parts),
+    ):
+        yield from (table, "")
+    for outcome in outcomes:
+        if outcome.refused:
+            yield from map(text.plain, f"Refused: {_label(outcome)}: {outcome.refused}".split("\n"))
 
 
-def _row(outcome: Outcome) -> dict[str, object]:
-    case = outcome.case
-    return {
-        "set": case.set,
-        "gpu": case.gpu,
-        "device": case.device,
-        "campaign": case.campaign,
-        "kernel": case.kernel,
-        "parameters": dict(case.parameters),
-        "measured_us": case.measured_us,
-        "predicted_us": outcome.predicted_us,
-        "error_pct": None if outcome.error is None else 100 * outcome.error,
-        "interval_us": outcome.interval_us,
-        "models_us": dict(outcome.models_us),
-        "limiter": outcome.limiter,
-        "counters": {
-            name: {"measured": value, "predicted": outcome.counters.get(name)}
-            for name, value in case.counters.items()
-        },
-        "refused": outcome.refused,
-    }
-
-
-def summary_tables(summary: Summary, parts: bool) -> Iterator[RenderableType]:
+def _summary_tables(summary: Summary, parts: bool) -> Iterator[RenderableType]:
     """The errors of each set, and with `parts` those of each GPU and kernel in it."""
     totals = [each.total for each in summary.sets]
     for each in summary.sets if parts else ():
@@ -77,13 +66,12 @@ def summary_tables(summary: Summary, parts: bool) -> Iterator[RenderableType]:
         yield _table("Ranking of configurations", "space", figures, rankings)
 
 
-def row_table(outcomes: Sequence[Outcome]) -> RenderableType:
-    """Each row's time."""
+def _row_table(outcomes: Sequence[Outcome]) -> RenderableType:
     rows = [
         (
             _label(outcome),
-            _figure(outcome.case.measured_us),
-            _figure(outcome.predicted_us),
+            text.number(outcome.case.measured_us),
+            text.number(outcome.predicted_us),
             _error(outcome.predicted_us, outcome.case.measured_us),
             "refused" if outcome.refused else outcome.limiter or "",
         )
@@ -92,30 +80,19 @@ def row_table(outcomes: Sequence[Outcome]) -> RenderableType:
     return _table("Time in us", "launch", ("measured", "predicted", "error", "limiter"), rows)
 
 
-def counter_tables(outcomes: Sequence[Outcome]) -> Iterator[RenderableType]:
+def _counter_tables(outcomes: Sequence[Outcome]) -> Iterator[RenderableType]:
     """For each row that has measured counters, those beside the predicted ones."""
     for outcome in outcomes:
         pairs = [(n, v, outcome.counters.get(n)) for n, v in outcome.case.counters.items()]
-        rows = [(name, _figure(m), _figure(p), _error(p, m)) for name, m, p in pairs]
+        rows = [(name, text.number(m), text.number(p), _error(p, m)) for name, m, p in pairs]
         if rows and not outcome.refused:
             yield _table(_label(outcome), "counter", ("measured", "predicted", "error"), rows)
-
-
-def refusals(outcomes: Sequence[Outcome]) -> Iterator[RenderableType]:
-    """Each refused row, with the reason."""
-    for outcome in outcomes:
-        if outcome.refused:
-            yield from map(text.plain, f"Refused: {_label(outcome)}: {outcome.refused}".split("\n"))
 
 
 def _label(outcome: Outcome) -> str:
     case = outcome.case
     parameters = " ".join(f"{name}={value}" for name, value in case.parameters.items())
     return f"{case.gpu} {case.kernel} {parameters}"
-
-
-def _figure(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
 
 
 def _error(predicted: float | None, measured: float) -> str:
@@ -149,3 +126,28 @@ def _models(score: Score) -> Table:
 
 def _table(title: str, label: str, figures: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     return text.table([text.words(label), *text.figures(*figures)], rows, title)
+
+
+def validation_plot(outcomes: Sequence[Outcome]) -> "Figure":
+    """Predicted against measured time: a panel for each set, and a colour for each GPU."""
+    sets = grouped([o for o in outcomes if o.predicted_us], lambda o: o.case.set)
+    figure, drawn = panels(len(sets), per_row=4, width=4, height=4)
+    for axes, (name, group) in zip(drawn, sets.items(), strict=True):
+        _panel(axes, name, group)
+    return figure
+
+
+def _panel(axes: "Axes", name: str, outcomes: Sequence[Outcome]) -> None:
+    measured = [o.case.measured_us for o in outcomes]
+    times = measured + [o.predicted_us for o in outcomes if o.predicted_us]
+    low, high = min(times) / 2, max(times) * 2
+    axes.loglog([low, high], [low, high], color="black", linewidth=0.6)
+    bounds = [o.models_us.get("roofline") or math.nan for o in outcomes]
+    axes.scatter(measured, bounds, s=12, marker="x", color="silver", label="roofline")
+    for gpu, group in grouped(outcomes, lambda o: o.case.gpu).items():
+        predicted = [o.predicted_us or math.nan for o in group]
+        axes.scatter([o.case.measured_us for o in group], predicted, s=12, label=literal(gpu))
+    axes.set(xlabel="measured, µs", ylabel="predicted, µs", xlim=(low, high), ylim=(low, high))
+    axes.tick_params(which="minor", labelsize="xx-small")
+    axes.set_title(literal(name))
+    axes.legend(fontsize="x-small", loc="upper left")

@@ -22,14 +22,8 @@ def training_report(
     features = counted(len(model.features), "feature")
     yield plain(f"{_name(model)}, from {features}. Launches: {compute}, {memory}.", "bold")
     rows = [
-        (
-            each.split,
-            each.side,
-            count(each.learned.count),
-            *_pct(each.learned),
-            *_pct(each.simulated),
-        )
-        for each in scores
+        (s.split, s.side, count(s.learned.count), *_pct(s.learned), *_pct(s.simulated))
+        for s in scores
     ]
     columns = figures("launches", "learned\nmean", "worst", "simulator\nmean", "worst")
     yield ""

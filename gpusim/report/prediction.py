@@ -1,6 +1,7 @@
 """A prediction on one screen: the time and the limiter first, and then the evidence."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
 
 from rich.console import Group, RenderableType
 from rich.progress_bar import ProgressBar
@@ -16,6 +17,7 @@ from gpusim.report.text import (
     listed,
     percent,
     plain,
+    sections,
     size,
     table,
     words,
@@ -31,16 +33,14 @@ _BAR_COLUMNS = 30
 _NAME_COLUMNS = 60
 _PLACE_COLUMNS = 20
 
-_KINDS = ("global_load", "global_store", "global_atomic", "local_load", "local_store")
 
-
-def answer(result: Prediction, changed: Iterable[str] = ()) -> Iterator[RenderableType]:
+def prediction_report(result: Prediction, changed: Iterable[str] = ()) -> Iterator[RenderableType]:
     """The report, part by part. ``changed`` names the device's fields that the user set."""
     headline, *remarks = verdict(result)
     yield Group(plain(headline, "bold"), *map(plain, remarks), plain(setting(result, changed)))
-    for section in (_bounds, _occupancy, _traffic, _stalls, _lines, _basis):
-        if parts := list(section(result)):
-            yield Group("", *parts)
+    yield from sections(
+        *(each(result) for each in (_bounds, _occupancy, _traffic, _stalls, _lines, _basis))
+    )
 
 
 def verdict(result: Prediction) -> Iterator[str]:
@@ -110,7 +110,7 @@ def occupancy_facts(result: Prediction) -> tuple[str, ...]:
 
 def _traffic(result: Prediction) -> Iterator[RenderableType]:
     counters = result.counters
-    if rows := request_rows(result):
+    if rows := list(request_rows(result)):
         yield table([words("Memory Workload"), *figures("requests"), words()], rows)
     moved_bytes = counters.dram_read_bytes + counters.dram_write_bytes
     levels = [
@@ -127,32 +127,18 @@ def _traffic(result: Prediction) -> Iterator[RenderableType]:
         yield plain("; ".join(filter(None, (", ".join(levels), f"DRAM {dram}, {rate}"))))
 
 
-def request_rows(result: Prediction) -> list[tuple[str, str, str]]:
+def request_rows(result: Prediction) -> Iterator[tuple[str, str, str]]:
     """Each kind of request that the kernel makes, how many there are, and what they cost."""
-    return [*_sector_rows(result), *_wavefront_rows(result)]
-
-
-def _sector_rows(result: Prediction) -> Iterator[tuple[str, str, str]]:
-    for kind in _KINDS:
-        requests, sectors = (
-            getattr(result.counters, f"{kind}_{n}") for n in ("requests", "sectors")
-        )
-        if requests:
-            cost = f"{sectors / requests:4.1f} sectors per request, {count(sectors)} in all"
+    counters = asdict(result.counters)
+    for kind in (name.removesuffix("_requests") for name in counters if name.endswith("_requests")):
+        if requests := counters[f"{kind}_requests"]:
+            if (sectors := counters.get(f"{kind}_sectors")) is not None:
+                cost = f"{sectors / requests:4.1f} sectors per request, {count(sectors)} in all"
+            else:
+                each = counters[f"{kind}_wavefronts"] / requests
+                conflicts = counters[f"{kind}_bank_conflicts"]
+                cost = f"{each:4.1f} wavefronts each, {count(conflicts)} bank conflicts"
             yield f"{kind.replace('_', ' ').capitalize()}s", count(requests), cost
-
-
-def _wavefront_rows(result: Prediction) -> Iterator[tuple[str, str, str]]:
-    for kind in ("load", "store"):
-        requests, wavefronts, conflicts = (
-            getattr(result.counters, f"shared_{kind}_{name}")
-            for name in ("requests", "wavefronts", "bank_conflicts")
-        )
-        if requests:
-            cost = (
-                f"{wavefronts / requests:4.1f} wavefronts each, {count(conflicts)} bank conflicts"
-            )
-            yield f"Shared {kind}s", count(requests), cost
 
 
 def _stalls(result: Prediction) -> Iterator[RenderableType]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from textwrap import shorten
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpusim.devices.changes import Draft
 from gpusim.ptx.kernel import Kernel
-from gpusim.report import answer, curves
+from gpusim.report import curves, prediction
 from gpusim.report.html import render
 from gpusim.report.listing import listings
 from gpusim.report.names import LIMITERS, STALLS, stall_label
@@ -40,43 +40,40 @@ class Level(NamedTuple):
     written: str
 
 
-def page(
+def prediction_page(
     result: Prediction,
     kernel: Kernel | None = None,
     changed: Iterable[str] = (),
     is_whole: bool = True,
+    **advice: object,
 ) -> str:
     """The page. ``changed`` names the device's fields that the user set."""
-    return render("prediction.html", is_whole, **page_values(result, kernel, changed, is_whole))
-
-
-def page_values(
-    result: Prediction, kernel: Kernel | None, changed: Iterable[str], is_whole: bool
-) -> dict[str, Any]:
-    """What the template of a prediction reads."""
     device = Draft(dict(result.spec)).build(result.device, "")
-    return {
-        "result": result,
-        "verdict": list(answer.verdict(result)),
-        "setting": answer.setting(result, changed),
-        "bounds": _bounds(result),
-        "roofline": curves.roofline(result, device),
-        "levels": _levels(result, device.l1.sector_bytes),
-        "requests": answer.request_rows(result),
-        "stalls": _stalls(result),
-        "costliest": _costliest(result),
-        "occupancy": answer.occupancy_facts(result),
-        "curves": curves.occupancy_curves(result, device),
-        "listings": list(listings(result.lines[: None if is_whole else _NOTEBOOK_LINES], kernel)),
-        "coalesced_sectors": answer.COALESCED_SECTORS,
-        "simulated": answer.simulated(result),
-    }
+    return render(
+        "advice.html" if advice else "prediction.html",
+        is_whole,
+        result=result,
+        verdict=list(prediction.verdict(result)),
+        setting=prediction.setting(result, changed),
+        bounds=_bounds(result),
+        roofline=curves.roofline(result, device),
+        levels=_levels(result, device.l1.sector_bytes),
+        requests=list(prediction.request_rows(result)),
+        stalls=_stalls(result),
+        costliest=_costliest(result),
+        occupancy=prediction.occupancy_facts(result),
+        curves=curves.occupancy_curves(result, device),
+        listings=list(listings(result.lines[: None if is_whole else _NOTEBOOK_LINES], kernel)),
+        coalesced_sectors=prediction.COALESCED_SECTORS,
+        simulated=prediction.simulated(result),
+        **advice,
+    )
 
 
 def _bounds(result: Prediction) -> list[Bar]:
     return [
         Bar(LIMITERS[name].label, duration(us), us / result.time_us, _limits(name, result))
-        for name, us in answer.ranked(result.bounds_us)
+        for name, us in prediction.ranked(result.bounds_us)
     ]
 
 
@@ -85,7 +82,7 @@ def _limits(resource: str, result: Prediction) -> bool:
 
 
 def _stalls(result: Prediction) -> list[Bar]:
-    total, ranked = sum(result.stalls.values()), answer.ranked(result.stalls)
+    total, ranked = sum(result.stalls.values()), prediction.ranked(result.stalls)
     return [
         Bar(stall_label(reason), f"{cycles:,.1f}", cycles / total, not at, STALLS[reason])
         for at, (reason, cycles) in enumerate(ranked)
@@ -96,7 +93,7 @@ def _stalls(result: Prediction) -> list[Bar]:
 def _costliest(result: Prediction) -> list[Bar]:
     return [
         Bar(
-            answer.place(line.file, line.line),
+            prediction.place(line.file, line.line),
             stall_label(line.stall),
             line.share,
             not at,

@@ -1,16 +1,27 @@
-"""Features, classes and clusters as text."""
+"""A kernel's features and class, and a table of many launches' features, as text."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 
 from rich.console import RenderableType
 
-from gpusim.characterize.clusters import Clustering
 from gpusim.characterize.dynamic import Dynamic
 from gpusim.characterize.profile import Profile
 from gpusim.characterize.static import Static
 from gpusim.characterize.table import FeatureTable
 from gpusim.report.names import LIMITERS
-from gpusim.report.text import count, counted, duration, figures, percent, plain, size, table, words
+from gpusim.report.text import (
+    assumed,
+    count,
+    counted,
+    duration,
+    figures,
+    percent,
+    plain,
+    sections,
+    size,
+    table,
+    words,
+)
 
 _Pairs = Iterable[tuple[str, str]]
 _MOST_LISTED = 40
@@ -33,8 +44,7 @@ def profile_report(profile: Profile) -> Iterator[RenderableType]:
     yield from _section("Executed instructions", [*_work(dynamic), *_mix(dynamic.mix)])
     yield from _section("Memory", _memory(dynamic))
     yield from _section("Threads", _threads(dynamic))
-    yield from [""] * bool(profile.assumptions)
-    yield from (plain(f"Assumed: {each}") for each in profile.assumptions)
+    yield from sections(assumed(profile.assumptions))
 
 
 def _verdict(profile: Profile) -> Iterator[RenderableType]:
@@ -95,12 +105,12 @@ def _memory(dynamic: Dynamic) -> _Pairs:
     yield "footprint", size(dynamic.footprint_bytes)
     yield "first uses", percent(dynamic.reuse.first_use)
     yield "median reuse distance", "-" if median_bytes is None else size(median_bytes)
-    yield "coalescing efficiency", _share(dynamic.coalescing_efficiency)
+    yield "coalescing efficiency", percent(dynamic.coalescing_efficiency)
     yield "bank conflicts", count(dynamic.bank_conflicts)
     for level, intensity in dynamic.arithmetic_intensity.items():
         yield f"flops/byte, {LIMITERS[level].label}", _figure(intensity)
     yield "memory intensity", _figure(dynamic.memory_intensity)
-    yield "memory efficiency", _share(dynamic.memory_efficiency)
+    yield "memory efficiency", percent(dynamic.memory_efficiency)
 
 
 def _threads(dynamic: Dynamic) -> _Pairs:
@@ -117,10 +127,6 @@ def _figure(value: float | None) -> str:
     return count(round(value)) if value >= 100 else f"{value:.3g}"
 
 
-def _share(value: float | None) -> str:
-    return "-" if value is None else percent(value)
-
-
 def table_report(found: FeatureTable) -> Iterator[RenderableType]:
     """A few features of the first launches."""
     names = ("cgma", "activity_factor", "memory_intensity", "coalescing_efficiency")
@@ -132,28 +138,3 @@ def table_report(found: FeatureTable) -> Iterator[RenderableType]:
     yield table([words("launch"), words("bound"), *columns], rows)
     features = counted(len(found.samples[0].features), "feature")
     yield plain(f"{counted(len(found.samples), 'row')} of {features}; --output saves them all.")
-
-
-def cluster_report(found: Clustering) -> Iterator[RenderableType]:
-    """The principal components, and what stands for each cluster and sets it apart."""
-    components = [
-        (str(at + 1), percent(share), _signed(found.strongest(found.loadings[at])))
-        for at, share in enumerate(found.explained_variance)
-    ]
-    yield table([*figures("component", "variance"), words("largest loadings")], components)
-    yield ""
-    clusters = [
-        (
-            str(number),
-            count(int((found.labels == number).sum())),
-            found.samples[chosen].label,
-            _signed(found.strongest(found.normalized[found.labels == number].mean(axis=0))),
-        )
-        for number, chosen in enumerate(found.representatives)
-    ]
-    apart = words("apart by, in standard deviations")
-    yield table([*figures("cluster", "launches"), words("representative"), apart], clusters)
-
-
-def _signed(amounts: Sequence[tuple[str, float]]) -> str:
-    return ", ".join(f"{name} {amount:+.2f}" for name, amount in amounts)

@@ -1,34 +1,12 @@
-"""Devices as tables and as plain data."""
+"""Devices as tables."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
-import msgspec
 from rich.console import RenderableType
 from rich.table import Column
 
-from gpusim.devices import Device, describe, device, fields, names
+from gpusim.devices import Device, describe, fields
 from gpusim.report.text import figures, plain, table, words
-from gpusim.result import FORMAT
-
-
-def boards() -> list[Device]:
-    """The shipped boards, oldest architecture first."""
-    return sorted(map(device, names()), key=lambda board: board.compute_capability)
-
-
-def as_data(machine: Device) -> dict[str, Any]:
-    """A device's name, and its fields as a prediction's ``spec`` has them."""
-    labels = {"name": machine.name, "description": machine.description}
-    return {**labels, "spec": fields(machine), "format": FORMAT}
-
-
-def explanations(machine: Device) -> dict[str, Any]:
-    """The origin and the meaning of each field."""
-    return {
-        "origins": {name: msgspec.to_builtins(machine.origins[name]) for name in fields(machine)},
-        "meanings": {name: describe(name) for name in fields(machine)},
-    }
 
 
 def board_table(machines: Iterable[Device]) -> RenderableType:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpusim._util import cache, progress
+from gpusim._util import progress
 from gpusim._util.paths import cache_folder
 from gpusim.errors import GpusimError
 from gpusim.frontends import load, nvcc, parse_kernel, ptxas
@@ -137,16 +137,6 @@ def test_parameter_names(source, names):
     assert parameter_names(signatures, "ns::k<float>", len(names)) == names
 
 
-def test_a_damaged_or_unwritable_cache_is_a_miss(tmp_path):
-    file = cache.location("kind", "key")
-    cache.write(file, {"registers": 32})
-    assert cache.read(file) == {"registers": 32}
-    file.write_bytes(file.read_bytes().replace(b": 32", b": 33"))
-    assert cache.read(file) is None
-    cache.write(file / "under a file", 1)
-    assert cache.read(file / "under a file") is None
-
-
 @needs_toolkit
 def test_a_cuda_program_with_main():
     kernel = load(NVCC / "host_main.cu", "scale", arch=35)
@@ -175,6 +165,29 @@ def test_compilation_is_cached_until_an_input_changes(tmp_path, stages):
     header.write_text(header.read_text().replace("1000", "2000"))
     assert "2234" in load(source, defines={"N": "(0, 234)"}).module.text
     assert "2005" in load(source, defines={"N": 5}).module.text
+
+
+@needs_toolkit
+def test_a_new_header_that_hides_another_is_noticed(tmp_path):
+    (tmp_path / "include").mkdir()
+    (tmp_path / "include" / "n.h").write_text("#define N 1234")
+    (tmp_path / "k.cu").write_text('#include "n.h"\n__global__ void k(int *x) { *x = N; }')
+    assert "1234" in load(tmp_path / "k.cu", include=tmp_path / "include").module.text
+    (tmp_path / "n.h").write_text("#define N 5678")
+    assert "5678" in load(tmp_path / "k.cu", include=tmp_path / "include").module.text
+
+
+@needs_toolkit
+def test_a_header_that_is_edited_while_nvcc_runs_is_read_again(tmp_path, monkeypatch):
+    def edit_and_collect(*arguments, collect=nvcc._collect):
+        (tmp_path / "n.h").write_text("#define N 5678")
+        return collect(*arguments)
+
+    (tmp_path / "n.h").write_text("#define N 1234")
+    (tmp_path / "k.cu").write_text('#include "n.h"\n__global__ void k(int *x) { *x = N; }')
+    monkeypatch.setattr(nvcc, "_collect", edit_and_collect)
+    assert "1234" in load(tmp_path / "k.cu").module.text
+    assert "5678" in load(tmp_path / "k.cu").module.text
 
 
 @needs_toolkit

@@ -7,7 +7,8 @@ file that defines the macros and includes theirs.
 import re
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -115,21 +116,24 @@ def _debug_ptx(job: _Job, target: int, headers: dict[str, str]) -> str:
 def _compile(job: _Job) -> Compiled:
     key = job.toolkit.version, job.options, job.targets, job.wrapper, job.folders, job.digest
     file = cache.location("nvcc", *key)
-    stored = cache.read(file)
-    if stored and all(_hash(name) == known for name, known in stored["headers"].items()):
+    if stored := cache.read(file):
         return Compiled(**stored)
     progress.report(f"Compiling {Path(job.path).name}")
+    started_s = time.time()
     compiled = _compile_for_first(job)
-    if _hash(job.source) == job.digest:
-        cache.write(file, asdict(compiled))
+    inputs = {name: cache.file_digest(name) for name in _rivals(job, compiled)} | compiled.headers
+    if cache.file_digest(job.source) == job.digest and not cache.edited_since(started_s, inputs):
+        cache.write(file, asdict(compiled), inputs)
     return compiled
 
 
-def _hash(name: str) -> str:
-    try:
-        return cache.digest(Path(name).read_bytes()) if Path(name).is_file() else ""
-    except (OSError, ValueError):
-        return ""
+def _rivals(job: _Job, compiled: Compiled) -> Iterator[str]:
+    """The paths at which a new file could hide a header that was found in another folder."""
+    folders = [Path(job.source).parent, *map(Path, job.folders)]
+    for header in map(Path, compiled.headers):
+        for at, folder in enumerate(folders):
+            if header.is_relative_to(folder):
+                yield from (str(each / header.relative_to(folder)) for each in folders[:at])
 
 
 def _compile_for_first(job: _Job) -> Compiled:
@@ -150,9 +154,11 @@ def _collect(toolkit: Toolkit, folder: Path) -> Compiled:
     """The PTX, and what the preprocessor's output says of signatures and headers."""
     preprocessed = (folder / "kernel.cpp1.ii").read_text("utf-8", "surrogateescape")
     quoted = {gcc or msvc for gcc, msvc in _INCLUDED.findall(preprocessed)}
-    included = {name.replace("\\\\", "\\") for name in quoted}
+    included = {re.sub(r"\\(.)", r"\1", name) for name in quoted}
     shipped = toolkit.root.as_posix(), str(toolkit.root), "/usr/include/", "/usr/lib/gcc/"
-    headers = {name: _hash(name) for name in sorted(included) if not name.startswith(shipped)}
+    headers = {
+        name: cache.file_digest(name) for name in sorted(included) if not name.startswith(shipped)
+    }
     ptx = (folder / "kernel.ptx").read_text("utf-8", "replace")
     return Compiled(ptx, find_signatures(preprocessed), headers)
 

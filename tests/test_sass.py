@@ -15,6 +15,7 @@ pytestmark = pytest.mark.skipif(
 )
 A100, RTX_3080, H100, T4 = "a100-sxm4-40gb", "rtx-3080", "h100-sxm", "t4"
 ORDINARY, UNSEEN = "validation/compiler/ordinary.cu", "validation/compiler/unseen.cu"
+BRANCH_STALL_CYCLES = 5
 COUNTS = ("fp32", "fp64", "sfu", "shared", "global", "all")
 
 
@@ -28,6 +29,12 @@ def comparisons(file, kernel, device):
     spec = gpusim.device(device)
     loaded = gpusim.load(ROOT / file, kernel, arch=spec.compute_capability)
     return list(oracle()["compare"](loaded, spec))
+
+
+def scheduled_cycles(comparison, figures, device):
+    """With a loop's closing branch at its stall count, so that unrolling is not what is judged."""
+    beyond_stall = gpusim.device(device).sm.branch_latency_cycles - BRANCH_STALL_CYCLES
+    return figures["cycles"] - bool(comparison.line) * beyond_stall / figures["unroll"]
 
 
 def test_the_oracle_reads_a_known_loop():
@@ -59,7 +66,9 @@ def test_counts_and_stalls_agree(file, kernel, device):
     for each in found:
         assert [name for name in (*COUNTS, "in flight") if not each.agrees(name)] == []
         assert each.model["int"] == pytest.approx(each.real["int"], rel=0.1, abs=3)
-        assert each.model["cycles"] == pytest.approx(each.real["cycles"], rel=0.2)
+        assert scheduled_cycles(each, each.model, device) == pytest.approx(
+            scheduled_cycles(each, each.real, device), rel=0.2
+        )
 
 
 def test_a_register_tiled_product_issues_about_one_fma_a_slot():

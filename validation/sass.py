@@ -10,16 +10,17 @@ import argparse
 import re
 import statistics
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import gpusim
 from gpusim.codegen.assembly import DISCARDED
 from gpusim.codegen.compiler import Code, compile_kernel
-from gpusim.codegen.operations import Unit
-from gpusim.codegen.pipes import Timing
+from gpusim.codegen.lone_warp import Issue, LoneWarp, issues
+from gpusim.codegen.operations import Trait, Unit
 from gpusim.codegen.registers import allocate
+from gpusim.codegen.timing import assumed_timing, unit_timing
 from gpusim.devices.spec import Device
 from gpusim.frontends import parse_kernel, ptxas
 from gpusim.frontends.nvcc import compile_cuda
@@ -32,8 +33,8 @@ from gpusim.ptx.program import program_of
 
 DEVICES = ("t4", "a100-sxm4-40gb", "rtx-3080", "h100-sxm", "rtx-5090")
 TOLERANCE = 0.1
-_CONTROL_STALL = 5
-"""What ptxas writes after any branch. A taken one costs more, in both codes alike."""
+_EXIT_STALL = 5
+"""The stall count that ptxas writes into an EXIT. The model's is given the same."""
 
 _OPCODES = {
     Unit.FP32: "FADD FMUL FFMA HADD2 HMUL2 HFMA2",
@@ -80,15 +81,9 @@ _REGISTER = re.compile(r"\b(U?[RP])(\d+)(\.64)?")
 class Row(NamedTuple):
     """One machine instruction, real or modelled."""
 
-    unit: Unit
-    writes: tuple[Hashable, ...]
-    reads: tuple[Hashable, ...]
-    fetches: int  # from the register file, after reuse
+    op: Issue
     line: int  # in the PTX
     text: str
-    stall: int = 1  # the cycles that ptxas has the warp wait after it
-    lag: int = 0
-    passes: int = 1
 
 
 class Comparison(NamedTuple):
@@ -120,8 +115,9 @@ def disassemble(kernel: Kernel, device: Device) -> tuple[list[Row], dict[str, in
         if match["line"]:
             line = int(match["line"])
         elif not match["label"]:
-            row = _row(match["name"], match["text"], line, cached, device)
-            rows.append(row._replace(stall=int(match["high"], 16) >> _STALL_BIT & 15))
+            op = _op(match["name"], match["text"], cached, device)
+            stall_cycles = int(match["high"], 16) >> _STALL_BIT & 15
+            rows.append(Row(op._replace(stall_cycles=stall_cycles), line, match["text"]))
         elif match["label"].startswith("$"):
             break
         else:
@@ -129,7 +125,7 @@ def disassemble(kernel: Kernel, device: Device) -> tuple[list[Row], dict[str, in
     return rows, labels
 
 
-def _row(name: str, text: str, line: int, cached: dict[int, str], device: Device) -> Row:
+def _op(name: str, text: str, cached: dict[int, str], device: Device) -> Issue:
     guard, _, rest = text.partition(name)
     operands, unit = [each.strip() for each in rest.split(",")], _unit(name, text, device)
     count = _destinations(name, operands, unit)
@@ -139,7 +135,7 @@ def _row(name: str, text: str, line: int, cached: dict[int, str], device: Device
     writes = _registers(operands[:count], words)
     reads = _registers([guard, *operands[count:]], read_words)
     fetches = _fetches(operands[count:], cached) if Unit.FP32 <= unit <= Unit.IMUL else 0
-    return Row(unit, writes, reads, fetches, line, text, passes=1 + name.startswith(_WIDE_PRODUCTS))
+    return Issue(unit, 0, fetches, 1 + name.startswith(_WIDE_PRODUCTS), 0, -1, writes, reads)
 
 
 def _destinations(name: str, operands: list[str], unit: Unit) -> int:
@@ -183,16 +179,24 @@ def _target(row: Row, labels: dict[str, int]) -> int | None:
 
 
 def _fast_path(rows: list[Row], labels: dict[str, int], start: int, end: int) -> list[Row]:
-    """A range without the padding, and without the blocks that call a division's slow path."""
+    """A range without the padding, and without the blocks that call a division's slow path.
+
+    As in the model, a branch is taken if it closes a loop or jumps over such a block.
+    """
     starts = set(labels.values()) | {at + 1 for at, row in enumerate(rows) if "BRA" in row.text}
-    blocks: list[list[Row]] = [[]]
+    blocks: list[list[int]] = [[]]
     for at in range(start, end):
         blocks += [[]] * (at in starts)
         if _target(rows[at], labels) == at:
             break
-        blocks[-1].append(rows[at])
-    usual = (block for block in blocks if not any("`($" in row.text for row in block))
-    return [row for block in usual for row in block]
+        blocks[-1].append(at)
+    slow = {at for block in blocks if any("`($" in rows[at].text for at in block) for at in block}
+    path = []
+    for at in (at for block in blocks for at in block if at not in slow):
+        row, target = rows[at], _target(rows[at], labels)
+        is_taken = target is not None and (target < at or at + 1 in slow)
+        path.append(row._replace(op=row.op._replace(traits=Trait.TAKEN * is_taken)))
+    return path
 
 
 def real_loop(rows: list[Row], labels: dict[str, int], lines: set[int]) -> list[Row]:
@@ -212,16 +216,15 @@ def model_rows(code: Code, blocks: list[int]) -> tuple[list[Row], int]:
     """The operations of some blocks, and how many times over they are there."""
     heads = [code.heads[block] for block in blocks if block in code.heads]
     rows = []
+    ops = issues(code.ops)
     for at in (at for head in heads for at in range(*head.unrolled[:2])):
-        op, origin = code.ops[at], code.origins[at]
+        op, origin = ops[at], code.origins[at]
         if origin.opcode in ("div", "rem") and type_of(origin) in ("s64", "u64"):
             continue  # a subroutine in SASS
-        unit, writes = Unit(op["unit"]), {int(op["result"])} - {DISCARDED}
-        reads = tuple(int(op[name]) for name in ("first", "second", "third") if op[name])
-        text = f"{unit.name:13}{origin.mnemonic:24}{writes or ''} {reads}"
-        stall = _CONTROL_STALL if unit == Unit.BRANCH or origin.opcode == "ret" else 1
-        timing = stall, int(op["lag_cycles"]), int(op["passes"])
-        rows.append(Row(unit, tuple(writes), reads, int(op["reads"]), origin.line, text, *timing))
+        writes, reads = set(op.results) - {DISCARDED}, tuple(filter(None, op.sources))
+        text = f"{Unit(op.unit).name:13}{origin.mnemonic:24}{writes or ''} {reads}"
+        stall_cycles = _EXIT_STALL * (origin.opcode == "ret")
+        rows.append(Row(op._replace(stall_cycles=stall_cycles), origin.line, text))
     return rows, max(head.unroll for head in heads)
 
 
@@ -229,33 +232,29 @@ def model_rows(code: Code, blocks: list[int]) -> tuple[list[Row], int]:
 
 
 def lone_warp_cycles(rows: list[Row], device: Device, load_cycles: float) -> float:
-    """How long one warp takes to issue the rows, waiting for its operands and pipes."""
-    timing, ready, free, now = Timing(device), Counter(), Counter(), 0.0
-    latency = timing.latency | {Unit.GLOBAL_LOAD: load_cycles, Unit.JOIN: 0}
+    """How long one warp takes to issue the rows.
+
+    Real stall counts build in the scheduler's assumptions, so both codes are timed with those.
+    """
+    warp = LoneWarp(device, assumed_timing(device))
     for row in rows:
-        start = max((ready[each] for each in row.reads), default=0)
-        if row.unit != Unit.JOIN:
-            start = max(start, now, free[timing.pipe[row.unit]])
-            free[timing.pipe[row.unit]] = start + timing.interval[row.unit] * row.passes
-            now = start + row.stall
-        for each in row.writes:
-            ready[each] = start + latency[row.unit] + row.lag
-    return now
+        warp.issue(row.op, load_cycles if row.op.unit == Unit.GLOBAL_LOAD else None)
+    return warp.now[0]
 
 
 def busiest_pipe_cycles(rows: list[Row], device: Device) -> float:
     """The time for which the rows hold the scheduler or an arithmetic pipe, whichever is more."""
-    timing, busy = Timing(device), Counter()
-    for row in (each for each in rows if each.unit != Unit.JOIN):
-        busy["issue"] += max(row.fetches / device.sm.register_reads_per_cycle, 1)
-        if Unit.FP32 <= row.unit <= Unit.CONVERT:
-            busy[timing.pipe[row.unit]] += timing.interval[row.unit] * row.passes
+    timing, busy = unit_timing(device), Counter()
+    for op in (row.op for row in rows if row.op.unit != Unit.JOIN):
+        busy["issue"] += max(op.reads / device.sm.register_reads_per_cycle, 1)
+        if Unit.FP32 <= op.unit <= Unit.CONVERT:
+            busy[timing[op.unit].pipe] += timing[op.unit].interval * op.passes
     return max(busy.values())
 
 
 def figures(rows: list[Row], unroll: int, device: Device) -> dict[str, float]:
     """Counts and cycles for each trip, and the mean number of loads that are waited for as one."""
-    units = Counter(row.unit for row in rows if row.unit != Unit.JOIN)
+    units = Counter(row.op.unit for row in rows if row.op.unit != Unit.JOIN)
     found = {name: sum(units[unit] for unit in group) for name, group in GROUPS.items()}
     found["busy"] = busiest_pipe_cycles(rows, device)
     found["cycles"] = lone_warp_cycles(rows, device, device.l1.latency_cycles)
@@ -266,7 +265,7 @@ def figures(rows: list[Row], unroll: int, device: Device) -> dict[str, float]:
 
 def _real_unroll(real: list[Row], model: list[Row], copies: int) -> int:
     """How many trips the real loop holds, going by the operations that ptxas leaves alone."""
-    ours, theirs = (Counter(row.unit for row in rows) for rows in (model, real))
+    ours, theirs = (Counter(row.op.unit for row in rows) for rows in (model, real))
     steady = (Unit.FP32, Unit.FP64, Unit.BARRIER, *range(Unit.SHARED_ATOMIC, len(Unit)))
     ratios = [theirs[unit] / ours[unit] for unit in steady if ours[unit] and theirs[unit]]
     ratio = statistics.median(ratios or [len(real) / len(model)])
@@ -316,7 +315,7 @@ def _print_one(file: Path, each: Comparison, with_listings: bool) -> None:
     )
     print(f"{file.stem}.{each.kernel[:28]}:{each.line or 'whole'}", *cells, sep="  ")
     for rows in each.listings if with_listings else ():
-        print(*(f"{row.line:6} {row.fetches} {row.text}" for row in rows), "", sep="\n")
+        print(*(f"{row.line:6} {row.op.reads} {row.text}" for row in rows), "", sep="\n")
 
 
 def _print_summary(name: str, found: list[Comparison]) -> None:

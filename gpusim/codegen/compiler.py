@@ -7,12 +7,13 @@ from typing import NamedTuple
 from gpusim._util.arrays import Array
 from gpusim.codegen.assembly import Assembler, Routine
 from gpusim.codegen.operations import Needs, Op, Unit
-from gpusim.codegen.pipes import Timing, add_crossing_lags, balance, use_uniform_datapath
+from gpusim.codegen.pipes import add_crossing_lags, balance, use_uniform_datapath
 from gpusim.codegen.regions import Region, regions
 from gpusim.codegen.scheduling import Registers, schedule, update_in_place
 from gpusim.codegen.selection import Selection
 from gpusim.codegen.selector import Selector
 from gpusim.codegen.tensor import check_products
+from gpusim.codegen.timing import assumed_timing
 from gpusim.codegen.vectorization import merge
 from gpusim.devices.spec import Device
 from gpusim.ptx.program import Program
@@ -99,7 +100,7 @@ class _Compiler:
         self.regions = list(regions(self._selector))
         entering = (self._flow.live_in[region.blocks[0].index] for region in self.regions)
         self.assembler = Assembler(sorted(frozenset().union(*entering)))
-        self._timing = Timing(device)
+        self._timing = assumed_timing(device)
 
     def routine(self, region: Region, copies: int) -> Routine:
         selection = Selection(self._selector, region, copies)

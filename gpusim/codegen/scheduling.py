@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from gpusim.codegen.operations import LOADS, Op, Trait, Unit
-from gpusim.codegen.pipes import Timing
+from gpusim.codegen.timing import Timing
 from gpusim.ptx.flow import is_jump
 
 _LEAST_SPARE = 12
@@ -46,7 +46,7 @@ class Registers:
             self._users[need] -= 1
 
 
-def schedule(ops: list[Op], registers: Registers, timing: Timing) -> list[Op]:
+def schedule(ops: list[Op], registers: Registers, timing: dict[Unit, Timing]) -> list[Op]:
     """The operations in issue order."""
     result: list[Op] = []
     for stretch, boundary in _stretches(ops):
@@ -115,7 +115,7 @@ class _ListScheduler:
     Operations are known by their positions in program order.
     """
 
-    def __init__(self, ops: list[Op], registers: Registers, timing: Timing) -> None:
+    def __init__(self, ops: list[Op], registers: Registers, timing: dict[Unit, Timing]) -> None:
         self._ops, self._registers, self._timing = ops, registers, timing
         position: dict[Op | str, int] = {op: at for at, op in enumerate(ops)}
         self._users: list[list[int]] = [[] for _ in ops]
@@ -126,13 +126,14 @@ class _ListScheduler:
                 for each in filter(position.__contains__, earlier):
                     edges[position[each]].append(at)
                     self._blockers[at] += 1
+        self._pipes = [timing[op.unit].pipe or op.unit for op in ops]  # a queue for each
         self._goals = self._find_goals()
         self._issued = [0, 0, 0]  # of each kind
         self._is_done, self._oldest = [False] * (len(ops) + 1), 0
         self._clock, self._ready_at = 0.0, [0.0] * len(ops)
-        self._free_at: dict[Unit, float] = defaultdict(float)
+        self._free_at: dict[int, float] = defaultdict(float)
         self._waiting = [(0.0, at) for at, count in enumerate(self._blockers) if not count]
-        self._ready: dict[tuple[int, Unit], list[int]] = defaultdict(list)
+        self._ready: dict[tuple[int, int], list[int]] = defaultdict(list)
 
     def _find_goals(self) -> list[tuple[int, int]]:
         """The most urgent load that each operation leads to: its kind, and its number in that."""
@@ -150,8 +151,7 @@ class _ListScheduler:
         while len(order) < len(self._ops):
             while self._waiting and self._waiting[0][0] <= self._clock:
                 at = heapq.heappop(self._waiting)[1]
-                pipe = self._timing.pipe[self._ops[at].unit]
-                heapq.heappush(self._ready[self._goals[at][0], pipe], at)
+                heapq.heappush(self._ready[self._goals[at][0], self._pipes[at]], at)
             if queue := self._best():
                 order.append(self._issue(heapq.heappop(queue)))
             else:
@@ -177,15 +177,15 @@ class _ListScheduler:
         return growth <= 0 or growth + reserved <= self._registers.spare
 
     def _issue(self, at: int) -> Op:
-        op, timing = self._ops[at], self._timing
+        op, pipe, timing = self._ops[at], self._pipes[at], self._timing[self._ops[at].unit]
         self._registers.take(op)
         self._issued[_kind(op)] += 1
-        start = max(self._clock, self._free_at[timing.pipe[op.unit]])
-        self._free_at[timing.pipe[op.unit]] = start + timing.interval[op.unit] * op.passes
+        start = max(self._clock, self._free_at[pipe])
+        self._free_at[pipe] = start + timing.interval * op.passes
         self._clock, self._is_done[at] = start + 1, True
         while self._is_done[self._oldest]:
             self._oldest += 1
-        self._release(self._users[at], start + timing.latency[op.unit] + op.lag_cycles)
+        self._release(self._users[at], start + timing.latency + op.lag_cycles)
         self._release(self._followers[at], start)
         return op
 

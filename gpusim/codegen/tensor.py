@@ -3,6 +3,7 @@
 import math
 
 from gpusim.codegen.operations import Op
+from gpusim.codegen.timing import PASSES_PER_CYCLE
 from gpusim.devices.spec import Device
 from gpusim.errors import GpusimError
 from gpusim.ptx.fragments import LANES, WARPGROUP_WARPS, Product, product_of
@@ -10,9 +11,6 @@ from gpusim.ptx.modifiers import PRODUCTS
 from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Group, Instruction, Register, flatten
 from gpusim.ptx.types import TYPE_BITS
-
-PASSES_PER_CYCLE = 4
-"""Products differ much in size, so a pass through the tensor pipe is a fraction of a cycle."""
 
 _MOST_PASSES = (1 << 16) - 1
 _KINDS = {"u8": "i8", "s8": "i8", "u4": "i4", "s4": "i4", "b1": "i4"}

@@ -1,7 +1,7 @@
 """Blocks: their dispatch to SMs, their barriers, and their end."""
 
 from gpusim._util.jit import inlined
-from gpusim.codegen.operations import Trait
+from gpusim.codegen.operations import Trait, Unit
 from gpusim.engine.state import BARRIERS_PER_BLOCK, NEVER, NONE, Chip, Record
 
 _NO_WAIT = int(Trait.NO_WAIT)
@@ -125,7 +125,7 @@ def arrive(m: Chip, warp: Record, op: Record, now: int) -> None:
 def release(m: Chip, slot: int, name: int, now: int) -> None:
     """Let the warps at one barrier go, or with NONE those at any."""
     spec, block = m.spec, m.blocks[slot]
-    now += spec.barrier
+    now += m.timing[Unit.BARRIER.value].hold
     for index in range(slot * spec.warps_per_block, (slot + 1) * spec.warps_per_block):
         warp = m.warps[index]
         if warp.barrier != NONE and name in (NONE, warp.barrier):

@@ -62,7 +62,7 @@ def access_memory(m: Chip, warp: Record, op: Record, now: int) -> int:
     busy = max(footprint.wavefronts * each * (1 + (rounds > 0)), timing.interval)
     last_pass = _occupy(m, warp, sm, busy, now) + (footprint.wavefronts - 1) * each
     if rounds:
-        warp.free_at = last_pass + rounds * 2 * (timing.latency + m.spec.branch)
+        warp.free_at = last_pass + rounds * 2 * (timing.latency + m.timing[Unit.BRANCH.value].hold)
     return int(max(last_pass + timing.latency, warp.free_at))
 
 

@@ -1,7 +1,7 @@
 """mbarriers. A signal counts when it is issued, and carries the time at which it takes effect."""
 
 from gpusim._util.jit import inlined
-from gpusim.codegen.operations import Signal
+from gpusim.codegen.operations import Signal, Unit
 from gpusim.engine.blocks import wake
 from gpusim.engine.lsu import footprint_of
 from gpusim.engine.state import BARRIERS_PER_BLOCK, NEVER, NONE, Chip, Record
@@ -60,7 +60,7 @@ def _wait(m: Chip, warp: Record, name: int, phase: int) -> None:
 def _next_phase(m: Chip, slot: int, name: int, now: int) -> None:
     state, warps = m.mbarriers[slot, name], m.spec.warps_per_block
     state.phase, state.pending, state.bytes = state.phase ^ 1, state.expected, 0
-    state.completed_at = max(state.signalled_at, now) + m.spec.barrier
+    state.completed_at = max(state.signalled_at, now) + m.timing[Unit.BARRIER.value].hold
     for warp in m.warps[slot * warps : (slot + 1) * warps]:
         if warp.barrier == BARRIERS_PER_BLOCK + name:
             warp.barrier = NONE

@@ -5,15 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusim._util.arrays import Array
-from gpusim.codegen.operations import ARITHMETIC, Unit
-from gpusim.codegen.pipes import multiplies_on_fp32
-from gpusim.codegen.tensor import PASSES_PER_CYCLE
+from gpusim.codegen.operations import Unit
+from gpusim.codegen.timing import Timing, unit_timing
 from gpusim.devices.spec import Device
 from gpusim.engine.state import TICKS, Record, record
 
-UNIT_TIMING = record("pipe interval latency")
 PIPES = int(Unit.BARRIER) + 1
-NO_PIPE, LSU = 0, -1
 
 EPOCH_CYCLES = 32
 """SMs run one after another for this long, so they meet in L2 and DRAM to within it."""
@@ -42,32 +39,10 @@ def cycles_of(nanoseconds: float, device: Device) -> float:
     return nanoseconds * device.sm.clock_mhz / 1e3
 
 
-def unit_timing(device: Device) -> Array:
-    """Each unit's pipe, how long an instruction holds that, and when its result is ready."""
-    timing = np.zeros(len(Unit), UNIT_TIMING)
-    timing["pipe"][Unit.SHUFFLE :] = LSU
-    for unit in ARITHMETIC:
-        pipe = getattr(device, unit.name.lower())
-        interval = device.warp_size * device.sm.schedulers / pipe.lanes
-        timing[unit] = unit, ticks(interval), ticks(pipe.latency_cycles)
-    timing["pipe"][Unit.CONVERT] = Unit.SFU
-    if multiplies_on_fp32(device):
-        timing["pipe"][Unit.IMUL] = Unit.FP32
-    tensor_pass = ticks(1 / PASSES_PER_CYCLE)
-    timing[Unit.TENSOR] = Unit.TENSOR, tensor_pass, ticks(device.tensor.latency_cycles)
-    timing[Unit.BARRIER] = Unit.BARRIER, ticks(device.sm.barrier_interval_cycles), 0
-    shared, l1 = device.shared, device.l1
-    timing["latency"][[Unit.SPECIAL, Unit.CONSTANT]] = ticks(l1.constant_latency_cycles)
-    timing["latency"][Unit.SHARED_LOAD : Unit.GLOBAL_LOAD] = ticks(shared.latency_cycles)
-    timing["latency"][Unit.GLOBAL_LOAD :] = ticks(l1.latency_cycles)
-    timing["interval"][Unit.SPILL :] = ticks(shared.request_cycles)
-    timing["interval"][Unit.GLOBAL_LOAD :] = ticks(l1.request_cycles)
-    timing[Unit.SHUFFLE] = (
-        LSU,
-        ticks(device.warp_size / shared.shuffle_lanes),
-        ticks(shared.shuffle_latency_cycles),
-    )
-    return timing
+def timing_ticks(device: Device) -> Array:
+    """The table of unit timing, with a record for each unit."""
+    rows = [(pipe, *map(ticks, cycles)) for pipe, *cycles in unit_timing(device).values()]
+    return np.array(rows, record(" ".join(Timing._fields)))
 
 
 def parameters(device: Device, scale: Scale) -> Record:
@@ -90,8 +65,6 @@ def _sm_parameters(device: Device, scale: Scale) -> dict[str, int]:
         "epoch": ticks(EPOCH_CYCLES),
         "issue": max(ticks(1 / sm.issue_per_cycle), 1),
         "register_read": ticks(1 / sm.register_reads_per_cycle),
-        "branch": ticks(sm.branch_latency_cycles),
-        "barrier": ticks(sm.barrier_latency_cycles),
         "barrier_warp": ticks(sm.barrier_cycles_per_warp),
         "dispatch": ticks(scale.stands_for * device.l2_cycle / dispatch.blocks_per_cycle),
         "block_latency": ticks(dispatch.block_latency_cycles),

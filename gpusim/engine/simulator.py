@@ -14,7 +14,7 @@ from gpusim.engine import state
 from gpusim.engine.caches import make_l1, make_l2
 from gpusim.engine.core import FINISHED, NEEDS_BATCH, NEEDS_CHUNK, advance
 from gpusim.engine.feed import Feed
-from gpusim.engine.parameters import PIPES, Scale, parameters, unit_timing
+from gpusim.engine.parameters import PIPES, Scale, parameters, timing_ticks
 from gpusim.engine.state import L2, NEVER, NONE, TICKS, Chip, Record
 from gpusim.lower.records import Chunk
 
@@ -85,7 +85,7 @@ def _machine(
     has_mbarriers = bool(np.any(code.ops["access"][code.ops["unit"] == Unit.BARRIER] >= 0))
     m = Chip(
         spec=parameters(device, scale),
-        timing=unit_timing(device),
+        timing=timing_ticks(device),
         ops=code.ops,
         stream=feed.stream,
         chunks=feed.chunks,

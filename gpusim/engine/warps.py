@@ -3,10 +3,11 @@
 from gpusim._util.jit import inlined
 from gpusim.codegen.assembly import DISCARDED
 from gpusim.codegen.operations import Trait, Unit
+from gpusim.codegen.timing import LSU, NO_PIPE
 from gpusim.engine.blocks import arrive, finish, set_loop_weight
 from gpusim.engine.lsu import access_memory
 from gpusim.engine.mbarriers import signal
-from gpusim.engine.parameters import LSU, NO_PIPE, PIPES
+from gpusim.engine.parameters import PIPES
 from gpusim.engine.state import LAST, NEVER, NONE, TICKS, Chip, Record
 
 _JOIN, _BRANCH, _BARRIER = int(Unit.JOIN), int(Unit.BRANCH), int(Unit.BARRIER)
@@ -98,9 +99,9 @@ def issue(m: Chip, index: int, scheduler: Record, now: int) -> None:
     elif timing.pipe != NO_PIPE:
         m.gates[entry.gate] = now + timing.interval * op.passes
     elif op.unit == _BRANCH:
-        warp.free_at = max(warp.free_at, now + (spec.branch >> (op.traits & _TAKEN == 0)))
+        warp.free_at = max(warp.free_at, now + (timing.hold >> (op.traits & _TAKEN == 0)))
     elif op.unit == _FENCE:
-        warp.free_at = max(warp.results_at, now + spec.l2_latency)
+        warp.free_at = max(warp.results_at, now + timing.hold)
     if m.chip[0].logged < len(m.log) and warp.scheduler < spec.schedulers:
         _log(m, entry, free_at, opened_at, now, ready_at)
     slot = m.scoreboard[index, op.result]

@@ -8,14 +8,14 @@ import numpy as np
 
 from gpusim.codegen.operations import SHARED, Unit
 from gpusim.devices.spec import Device
-from gpusim.engine.parameters import PIPES, cycles_of, unit_timing
+from gpusim.engine.parameters import cycles_of, timing_ticks
 from gpusim.engine.state import TICKS
 from gpusim.ptx.syntax import Instruction, SourceLine
 from gpusim.result import Counters, LineCost
 from gpusim.sampling.job import Placement, Simulation
 
-_PIPE_NAMES = {Unit.FP32: "fp32", Unit.FP64: "fp64", Unit.INT: "int", Unit.IMUL: "int"}
-_PIPE_NAMES |= {Unit.SFU: "sfu", Unit.CONVERT: "sfu", Unit.FP16: "fp32", Unit.TENSOR: "tensor"}
+_PIPE_NAMES = {Unit.TENSOR: "tensor", Unit.FP16: "fp32", Unit.FP32: "fp32", Unit.FP64: "fp64"}
+_PIPE_NAMES |= {Unit.INT: "int", Unit.IMUL: "int", Unit.SFU: "sfu"}
 SATURATED = 0.7
 """A resource whose bound is this much of the time is the limiter, rather than latency."""
 _NEAR_TIE = 0.9
@@ -55,12 +55,11 @@ def bounds_cycles(simulation: Simulation, placement: Placement) -> dict[str, flo
         "atomics": tally["hottest"],
         "issue": stats["issue_busy"].sum() / schedulers,
     }
-    timing = unit_timing(device)[units]
-    is_piped = (timing["pipe"] > 0) * timing["interval"] * stats["issued"] / TICKS
-    is_piped *= placement.code.ops["passes"]
-    for pipe, busy in enumerate(np.bincount(timing["pipe"].clip(0), is_piped, PIPES)):
-        if name := _PIPE_NAMES.get(Unit(pipe)):
-            bounds[name] = max(bounds.get(name, 0.0), busy / schedulers)
+    timing = timing_ticks(device)[units]
+    busy = timing["interval"] * stats["issued"] / TICKS * placement.code.ops["passes"]
+    by_pipe = np.bincount(timing["pipe"].clip(0), busy, len(Unit))
+    for pipe, name in _PIPE_NAMES.items():
+        bounds[name] = max(bounds.get(name, 0.0), by_pipe[pipe] / schedulers)
     dispatch = (placement.blocks - 1) * device.l2_cycle / device.dispatch.blocks_per_cycle
     bounds["launch"] = cycles_of(device.dispatch.overhead_ns, device) + dispatch
     return {name: float(bound) for name, bound in bounds.items()}

@@ -7,8 +7,7 @@ import numpy as np
 
 from gpusim._util.arrays import Array
 from gpusim.codegen.operations import ARITHMETIC, Trait, Unit
-from gpusim.codegen.pipes import multiplies_on_fp32
-from gpusim.codegen.tensor import PASSES_PER_CYCLE
+from gpusim.codegen.timing import PASSES_PER_CYCLE, unit_timing
 from gpusim.lower.chunks import Lowering, Target
 from gpusim.lower.counting import FP32_FLOPS, FP64_FLOPS, INSTRUCTIONS, Quantity, count, totals
 from gpusim.sampling.census import Census
@@ -73,7 +72,7 @@ def _executions(lowering: Lowering, target: Target, shares: Array) -> Array:
 def _operations(executions: Array, target: Target) -> dict[str, float]:
     ops = target.code.ops
     passes = np.bincount(ops["unit"], executions * ops["passes"], len(Unit))
-    if multiplies_on_fp32(target.device):
+    if unit_timing(target.device)[Unit.IMUL].pipe == Unit.FP32:
         passes[[Unit.FP32, Unit.IMUL]] = passes[Unit.FP32] + passes[Unit.IMUL], 0
     issued, is_wide = executions * (ops["unit"] != Unit.JOIN), ops["reads"] > _NARROW_OPERANDS
     return {

@@ -49,12 +49,23 @@ def stages():
         ("_Z1kILb1ELin3EjEvv", "k<true, -3, unsigned int>"),
         ("_Z1kIJfPKdEEvDpT_", "k<float, double const*>"),
         ("_ZN1a1kINS_1VIfEES2_NS1_IiEEEEvv", "a::k<a::V<float>, a::V<float>, a::V<int>>"),
-        ("_Z1kIZ4mainEUliE_EvT_", "k<...>"),
+        ("_Z1kIZ4mainEUliE_EvT_", "k<main::'lambda'(int)>"),
+        ("_Z1kILj4ELm5ELc65ELN2ns4ModeE1E3S2uEvv", "k<4, 5, 65, 1, S2u>"),
+        ("_Z1kIA3_iPFviEEvv", "k<int [3], void (*)(int)>"),
+        ("_Z1kB5cxx11IiEvv", "k<int>"),
+        ("_Z1kI" + "i" * 1000 + "Evv", "k<...>"),
         ("_Z99short", "_Z99short"),
     ],
+    ids=lambda text: text[:40],
 )
 def test_demangling(symbol, name):
     assert demangle(symbol) == name
+
+
+def test_symbols_that_would_exhaust_the_stack_or_memory_stay_mangled():
+    doubling = "".join(f"S0_IS{at}_S{at}_E" for at in "123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")
+    for symbol in (f"_Z1kI1AIiiE{doubling}Evv", f"_Z1kI{'P' * 50_000}iEvv"):
+        assert demangle(symbol) == symbol
 
 
 @given(st.text("NEILJSBPKt_01ifb", max_size=30))
@@ -293,4 +304,4 @@ def test_a_source_may_have_device_lambdas(tmp_path):
         "template <class F> __global__ void each(F f) { f(threadIdx.x); }\n"
         "void launch(int* a) { each<<<1, 32>>>([=] __device__(int i) { a[i] = i; }); }\n"
     )
-    assert "st." in load(source).module.text
+    assert "st." in load(source, "each<...>").module.text

@@ -49,7 +49,7 @@ def _matching(names: dict[str, str], wanted: str) -> list[str]:
         return [wanted]
     base, arguments = _parts(wanted.removeprefix("::"))
     parts = {mangled: _parts(plain) for mangled, plain in names.items()}
-    bases = {mangled: own for mangled, (own, given) in parts.items() if arguments in ("", given)}
+    bases = {name: own for name, (own, given) in parts.items() if arguments in ("", "...>", given)}
     return (
         [mangled for mangled, plain in names.items() if plain == wanted]
         or [mangled for mangled, own in bases.items() if own == base]

@@ -211,7 +211,7 @@ def test_a_buffer_that_is_not_given_is_zeros_and_keeps_what_is_stored():
         ("gather", {4: 1, "n": 1}, "already given"),
         ("gather", np.zeros(3), "list in parameter order"),
         ("view", {"v": bytes(25)}, "at most 24 bytes"),
-        ("view", {"v+16": 1}, r"--arg v\+0=NUMBER"),
+        ("view", {"v+16": 1}, r"--arg v\.n=NUMBER"),
         ("chain", ["i32[0]"], "out of bounds"),
     ],
 )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Number
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -19,9 +20,10 @@ from gpusim.frontends.python_kernel import (
     nearest_architecture,
 )
 from gpusim.launch.buffers import BFLOAT16
-from gpusim.launch.interop import Opaque, given_value
+from gpusim.launch.interop import Opaque, given_value, views
 from gpusim.launch.launch import Args, Grid, Launch, Shape, dynamic_bytes, keyed
-from gpusim.launch.literals import Declared
+from gpusim.launch.literals import Declared, Mapped
+from gpusim.launch.memory import Pointer
 from gpusim.ptx.kernel import Kernel
 from gpusim.ptx.program import program_of
 
@@ -87,23 +89,33 @@ def _only(kernel: PythonKernel, named: Mapping[str, Any]) -> PythonKernel:
 
 def _described(kernel: PythonKernel, args: Args) -> dict[str, Any]:
     """The arguments by name, with every kind of array as an `ArrayArgument`."""
-    spans: dict[int, Array] = {}  # An array that is passed twice is one buffer.
+    named = kernel.by_name(keyed(args).items())
+    named |= {n: given_value(each, n) for n, each in named.items() if not isinstance(each, str)}
+    places = views(e for e in named.values() if isinstance(e, np.ndarray) and not e.dtype.hasobject)
 
     def describe(given: Any, label: str) -> Any:
-        if type(given) is tuple:
-            return tuple(describe(item, label) for item in given)
         is_word = isinstance(given, str) and "[" not in given and not given.startswith("@")
-        value = given if is_word else given_value(given, label)
-        if isinstance(value, np.ndarray):
-            span = spans.setdefault(id(given), _span(value, label))
-            return _argument(label, span, value.dtype, value.shape, value.strides)
-        if isinstance(value, Declared):
-            return _argument(label, given, value.dtype, value.shape or (value.length,))
-        return _opaque_argument(value, label) if isinstance(value, Opaque) else value
+        value = given if is_word else given_value(given, label)  # a word may be Triton's constant
+        inner = value.contents if isinstance(value, Mapped) else value
+        match inner:
+            case np.ndarray():
+                span = _span(inner, label)
+                buffer = Mapped(span) if isinstance(value, Mapped) else span
+                found = _argument(label, buffer, inner.dtype, inner.shape, inner.strides)
+                place = places.get(id(inner))
+                return replace(found, offset_bytes=place.offset_bytes if place else 0)
+            case Declared():
+                return _argument(label, given, inner.dtype, inner.shape or (inner.length,))
+            case Pointer():
+                found = _argument(label, inner, inner.dtype, inner.shape)
+                return replace(found, offset_bytes=inner.address - inner.allocation.base)
+            case Opaque():
+                return _opaque_argument(inner, label)
+            case list() if not all(isinstance(each, Number) for each in inner):  # of pointers
+                return _argument(label, inner, np.dtype(np.int64), (len(inner),))
+        return tuple(describe(each, label) for each in value) if type(value) is tuple else value
 
-    return {
-        name: describe(value, name) for name, value in kernel.by_name(keyed(args).items()).items()
-    }
+    return {name: describe(value, name) for name, value in named.items()}
 
 
 def _argument(

@@ -29,6 +29,7 @@ class ArrayArgument:
     shape: tuple[int, ...]
     strides_bytes: tuple[int, ...]
     item_bytes: int
+    offset_bytes: int = 0  # from the start of its allocation
 
 
 class PythonKernel(ABC):

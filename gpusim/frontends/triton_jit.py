@@ -56,8 +56,8 @@ class _Tensor:
     shape: tuple[int, ...]
 
     def data_ptr(self) -> int:
-        """Aligned, as every allocation on a GPU is."""
-        return 0
+        """Triton looks only at its alignment, and every allocation on a GPU is aligned."""
+        return self.array.offset_bytes
 
     def numel(self) -> int:
         return math.prod(self.shape)

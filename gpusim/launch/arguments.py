@@ -1,329 +1,352 @@
 """Bind what the user gave to a kernel's parameters and variables, and note what is missing."""
 
-from collections.abc import Mapping
-from itertools import count
+from collections.abc import Iterable, Iterator, Mapping
+from fractions import Fraction
+from itertools import combinations, count
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpusim._util.arrays import Array
 from gpusim.errors import GpusimError
-from gpusim.launch.buffers import MAX_STORED_BYTES, WINDOWS, Buffer, buffer_address
-from gpusim.launch.interop import Opaque, given_value
+from gpusim.launch.buffers import WINDOWS
+from gpusim.launch.interop import contiguous, given_value
 from gpusim.launch.launch import Args, keyed
-from gpusim.launch.literals import ELEMENT_TYPES, Declared, scalar_bytes
-from gpusim.launch.tensor_map import MAP_BYTES, Fields, TensorMap, map_key
-from gpusim.ptx.idioms import zeroed
-from gpusim.ptx.kernel import Kernel
-from gpusim.ptx.modifiers import LOADS, space_of, type_of
-from gpusim.ptx.program import Program
-from gpusim.ptx.syntax import Instruction, Register, Variable
-from gpusim.ptx.types import TYPE_BITS
-from gpusim.trace.values import Sum
-
-MAX_PARAMETER_BYTES = 1 << 20
-
-
-class Field(NamedTuple):
-    """A parameter, a field at some byte offset in one, or a variable."""
-
-    name: str
-    offset: int = 0
+from gpusim.launch.literals import ELEMENT_TYPES, FORMS, Declared, Reference, scalar_bytes
+from gpusim.launch.memory import DeviceMemory, Pointer, allocation_of
+from gpusim.launch.parameters import Field, Key, parameters_of
+from gpusim.launch.pointers import NOT_GIVEN, POINTER_TYPES, Binder, Binding, home_of
+from gpusim.launch.tensor_map import MAP_BYTES, Fields, TensorMap
+from gpusim.ptx.kernel import Member
+from gpusim.ptx.modifiers import WRITES_MEMORY
+from gpusim.ptx.program import Program, program_of
+from gpusim.ptx.syntax import Variable
 
 
 class Unknown(NamedTuple):
-    """An argument that was not given. ``key`` is what ``--arg`` calls it."""
+    """A scalar that was not given, or a buffer whose contents are not known."""
 
-    key: str
-    is_buffer: bool
-    element: str  # the type that the kernel reads from a buffer, as ``--arg`` spells it
+    field: Field | None  # None for a buffer that only stored pointers lead to
+    binding: Binding | None = None
+
+    @property
+    def reason(self) -> str:
+        """Why it is not known."""
+        return self.binding.allocation.unknown if self.binding else NOT_GIVEN
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether it is one number, for which nothing random stands in."""
+        return not (self.binding and self.binding.allocation.is_random)
 
 
 class Arguments:
-    """The parameter bytes and the buffers of one launch.
+    """The parameter bytes of one launch, and the memory as the launch finds it.
 
-    With ``for_values``, variables that were not given hold zeros, as in CUDA. Otherwise the host
-    may have set them, so they count as missing.
+    With ``for_values``, the kernel writes to the user's arrays and memory, and variables that were
+    not given hold zeros, as in CUDA. Otherwise the host may have set them, so they are unknown.
     """
 
-    def __init__(self, program: Program, args: Args, for_values: bool = False) -> None:
-        self._program, self._for_values = program, for_values
-        if program.static_bytes("param") > MAX_PARAMETER_BYTES:
-            raise GpusimError(
-                f"{program.kernel.source_path}: the parameters of {program.kernel.name} pass the "
-                f"limit of {MAX_PARAMETER_BYTES} bytes; pass a pointer instead"
-            )
-        self._parameters = {each.name: each for each in program.kernel.entry.parameters}
-        self._positions = {name: at for at, name in enumerate(self._parameters)}
-        self._keys = _parameter_keys(program.kernel)
-        self._pointers = {Field(root.name, root.offset) for root in program.pointers.parameters()}
-        self._spare_addresses = map(buffer_address, count(len(self._parameters)))
-        self._loads = self._parameter_loads()
-        self._given = np.zeros(program.static_bytes("param"), bool)
-        self.parameter_bytes = np.zeros(-(-len(self._given) // 32) * 32, np.uint8)
-        self.buffers: dict[Field, Buffer] = {}
-        self.unknowns: list[Unknown] = []
+    def __init__(
+        self,
+        program: Program,
+        args: Args,
+        for_values: bool = False,
+        home: DeviceMemory | None = None,
+    ) -> None:
+        self.parameters, self._for_values = parameters_of(program), for_values
+        self._is_given = np.zeros(program.static_bytes("param"), bool)
+        self.parameter_bytes = np.zeros(-(-len(self._is_given) // 32) * 32, np.uint8)
+        self.buffers: dict[Field, Binding] = {}
+        self.missing: list[Field] = []
+        """The scalars that the kernel reads and that were not given."""
         self.zeroed: list[str] = []
         """The counters and locks that were not given, and start as zeros."""
-        self.missing: dict[Field, int] = {}
-        """The mark of each scalar that the kernel reads and that was not given."""
-        self.tensor_maps: dict[bytes, Fields] = {}
-        """The tensor maps that were given, by their keys."""
-        values = self._by_field(args)
-        self._bind_variables(values)
-        for field in sorted(values):
-            if field.name in self._parameters:
-                self._bind_parameter(field, values[field])
-        self._bind_the_rest()
+        self.tensor_maps: dict[int, Fields] = {}
+        """The tensor maps that were given, by their addresses."""
+        self._values = self._by_key(args)
+        self.home = home = home or home_of(self._values.values())
+        """The memory that outlives the launch, if any argument points into one."""
+        if home:
+            given = {key.field for key in self._values}
+            kept = kept_variables(program, home, given, may_add=for_values)
+            self._values |= {Key(Field(name)): pointer for name, pointer in kept.items()}
+        self.memory = home.fork(in_place=for_values) if home else DeviceMemory()
+        self._spare_positions = count(len(self.parameters.declared))
+        self._followed: list[Field] = []
+        given_values = {
+            self.parameters.position(key.field): each for key, each in self._values.items()
+        }
+        self._binder = Binder(self.memory, self._values.values(), given_values, for_values)
+        self._bind_all()
+        self.bindings, self.limits = self._binder.bindings, self._binder.limits()
+        self.program = (
+            program_of(program.kernel, aliases) if (aliases := self._aliases()) else program
+        )
+        """The kernel's analyses, with the pointers that overlap in this launch taken as one."""
 
     def field(self, key: object) -> Field:
         """What an ``--arg`` key names."""
-        name, plus, offset = str(key).strip().partition("+")
-        kernel = self._program.kernel
-        start = int(offset) if offset.isdecimal() and len(offset) < 10 else -1
-        parameter = self._keys.get(name)
-        if parameter and (not plus or 0 <= start < parameter.size_bytes):
-            return Field(parameter.name, max(start, 0))
-        variables = self._global_variables()
-        found = [each for each in variables if each == key or each.endswith(f"{len(name)}{name}E")]
-        if len(found) == 1:
-            return Field(found[0])
-        keys = ", ".join([*(self.key(Field(each)) for each in self._parameters), *variables])
-        raise GpusimError(
-            f"--arg {key}: {kernel.name} has no such argument; it has {keys or 'none'}"
-        )
+        return self.parameters.key(key).field
 
-    def key(self, field: Field) -> str:
-        """The friendliest ``--arg`` key of a field."""
-        if field.name not in self._parameters:
-            return field.name
-        position = self._positions[field.name]
-        name = self._program.kernel.parameter_names[position] or str(position)
-        return f"{name}+{field.offset}" if field.offset else name
+    def binding(self, key: object) -> Binding | None:
+        """Where a pointer leads: an argument, or an entry of a table such as ``rows[2]``."""
+        return self._binder.entries.get(str(key)) or self.buffers.get(self.field(key))
 
-    def missing_in(self, instruction: Instruction) -> list[int]:
-        """The mark of each result of a parameter load, or nothing if all were given."""
-        results = zip(self._fields_read(instruction), instruction.destinations, strict=False)
-        marks = [self.missing.get(field, 0) for field, to in results if isinstance(to, Register)]
-        return marks if any(marks) else []
+    def unknowns(self) -> Iterator[Unknown]:
+        """The arguments that were not given, and the contents that could not be computed."""
+        fields = {binding.allocation: (f, binding) for f, binding in reversed(self.buffers.items())}
+        for allocation in self.memory.regions.values():
+            if allocation.unknown:
+                yield Unknown(*fields.get(allocation, (None, Binding(allocation))))
+        yield from map(Unknown, self.missing)
 
-    def _fields_read(self, instruction: Instruction) -> list[Field]:
-        is_load = instruction.opcode in LOADS
-        base = self._program.flow.fixed_address(instruction) if is_load else None
-        if base is None or base.name not in self._parameters:
-            return []
-        start, size = base.offset, TYPE_BITS.get(type_of(instruction), 8) // 8
-        return [Field(base.name, start + at * size) for at in range(len(instruction.destinations))]
+    def keys_to_add(self, unknown: Unknown) -> list[str]:
+        """What a message calls it: its ``--arg`` keys, or else the name of its buffer."""
+        field, binding = unknown
+        if field is None:
+            return [binding.allocation.label.partition(" ")[2]] if binding else []
+        members = self.parameters.members_in(field) if binding else self._members_left_out(field)
+        return self.parameters.keys_to_add(field, members)
 
-    def _global_variables(self) -> dict[str, Variable]:
-        declared = {**self._program.kernel.module.variables, **self._program.variables}
-        return {name: v for name, v in declared.items() if v.space in ("global", "const")}
-
-    def _by_field(self, args: Args) -> dict[Field, Any]:
-        values = {}
-        for key, value in keyed(args).items():
-            if (field := self.field(key)) in values:
-                raise GpusimError(f"--arg {key} names an argument that is already given; drop one")
+    def _by_key(self, args: Args) -> dict[Key, Any]:
+        values: dict[Key, Any] = {}
+        for given, value in (
+            p for each in keyed(args).items() for p in self.parameters.flattened(*each)
+        ):
+            key = self.parameters.key(given)
+            if any(key[:2] == each[:2] for each in values):
+                raise GpusimError(
+                    f"--arg {given} names an argument that is already given; drop one"
+                )
             if value is not None:
-                tensor_map = TensorMap.parse(value, str(key)) if isinstance(value, str) else None
-                values[field] = tensor_map or given_value(value, str(key))
+                values[key] = _read(value, str(given))
         return values
 
-    def _parameter_loads(self) -> dict[Field, tuple[Instruction, int]]:
-        """For each field that the kernel reads, a load of it and its place among the results."""
-        uses = self._program.flow.uses
-        return {
-            field: (each, at)
-            for each in self._program.flow.instructions()
-            for at, field in enumerate(self._fields_read(each))
-            if isinstance(result := each.destinations[at], Register) and uses[result.name]
-        }
+    def _bind_all(self) -> None:
+        """The order fixes the spare addresses, on which random contents and L2's slices depend."""
+        parameters = self.parameters
+        for name in parameters.variables:
+            if name in parameters.program.variables or Key(Field(name)) in self._values:
+                self._pointer(Field(name))
+        self._link_variables()
+        for key in sorted(self._values, key=lambda each: each[:2]):  # a whole struct, then parts
+            if key.field.name in parameters.declared:
+                self._bind_parameter(key, self._values[key])
+        for field in parameters.loads:
+            if 0 <= field.offset < parameters.declared[field.name].size_bytes:
+                self._bind_left_out(field)
 
-    def _bind_parameter(self, field: Field, value: Any) -> None:
-        parameter, label = self._parameters[field.name], self.key(field)
+    def _bind_parameter(self, key: Key, value: Any) -> None:
+        field, parameters = key.field, self.parameters
+        label = (
+            parameters.keys_to_add(field, [key.member])[0]
+            if key.member
+            else parameters.label(field)
+        )
+        type_name, size = parameters.scalar_type(field)
+        if key.member:
+            type_name, size = key.member.type.replace("pointer", "u64"), key.member.size_bytes
+        is_struct = parameters.declared[field.name].is_array
+        is_typeless = is_struct and not key.member and field not in parameters.loads
+        value = self._number_behind(value, label)
+        if is_struct and isinstance(value, np.ndarray | np.generic) and self._is_inline(key, value):
+            value = _inline(value, None if is_typeless else size, label)
         if isinstance(value, TensorMap):
             self._bind_tensor_map(field, value)
-            return
-        type_name, size = self._scalar_type(field)
-        is_inline = parameter.is_array and (field not in self._pointers or _is_record(value))
-        if is_inline and isinstance(value, np.ndarray | np.generic):
-            value = _inline(value, size if field in self._loads else None, label)
-        if isinstance(value, bytes | np.void):
+        elif isinstance(value, bytes | np.void):
             data = value if isinstance(value, bytes) else value.tobytes()
-            if not parameter.is_array and len(data) != size:
+            if not is_struct and len(data) != size:
                 raise GpusimError(f"--arg {label}: give all {size} bytes of it")
-        elif isinstance(value, np.ndarray | Declared | Opaque):
-            if size != 8 or type_name == "f64":
+            self._write(field, data, label, size if key.member else None)
+        elif isinstance(value, POINTER_TYPES):
+            if (size != 8 or type_name == "f64") and not is_typeless:
                 raise GpusimError(f"--arg {label} is a .{type_name}, not a pointer; give a number")
-            data = self._add_buffer(field, value).base.to_bytes(8, "little")
+            self._write_address(field, self._pointer(field, value).address)
+        elif not (is_typeless and parameters.is_unread(field)):
+            self._write(field, scalar_bytes(_number(value, label), type_name, size, label), label)
+
+    def _is_inline(self, key: Key, value: Array | np.generic) -> bool:
+        """Whether NumPy data is part of a struct, rather than what a pointer in it leads to."""
+        if key.member:
+            return key.member.type != "pointer"
+        is_record = value.dtype.names is not None and not key.is_part
+        return is_record or key.field not in self.parameters.pointers
+
+    def _number_behind(self, value: Any, label: str) -> Any:
+        """A reference to a scalar argument stands for its value."""
+        if isinstance(value, Reference) and value.part is None:
+            target = self._given(self._target(value, label))
+            return target if isinstance(target, int | float | Fraction | np.number) else value
+        return value
+
+    def _bind_left_out(self, field: Field) -> None:
+        parameters = self.parameters
+        if self._is_given[self._start(field)]:
+            has_members = any(key.member for key in self._values)
+            self.missing += [field] * bool(has_members and self._members_left_out(field))
+        elif field in parameters.pointers:
+            self._write_address(field, self._pointer(field).address)
+        elif not parameters.is_padding(field):
+            self.missing.append(field)
+
+    def _members_left_out(self, field: Field) -> list[Member]:
+        starts = self._start(Field(field.name))
+        return [
+            m for m in self.parameters.members_in(field) if not self._is_given[starts + m.offset]
+        ]
+
+    def _pointer(self, field: Field, value: Any = None) -> Binding:
+        """The memory behind a pointer or a variable, which is allocated when first asked for."""
+        if field in self.buffers:
+            return self.buffers[field]
+        label, value = self.parameters.label(field), self._given(field) if value is None else value
+        if field in self._followed:
+            raise GpusimError(f"--arg {label} leads back to itself; give one of them a buffer")
+        self._followed.append(field)
+        position = self.parameters.position(field)
+        position = next(self._spare_positions) if position is None else position
+        if variable := self.parameters.variables.get(field.name):
+            binding = self._variable(variable, value, position)
         else:
-            data = scalar_bytes(_number(value, label), type_name, size, label)
-        self._write(field, data)
+            binding = self._binder.bind(value, label, position, self._follow)
+        if value is None and field in self.parameters.counters and not variable:
+            binding.allocation.is_random, binding.allocation.unknown = False, ""
+            self.zeroed.append(label)
+        self.buffers[field] = binding
+        return binding
+
+    def _given(self, field: Field) -> Any:
+        """Its value. That of a whole struct counts only if it is no struct's bytes."""
+        found = sorted((key for key in self._values if key.field == field), key=lambda k: k.is_part)
+        value = self._values[found[-1]] if found else None
+        is_bytes = isinstance(value, bytes | np.void) and field.name in self.parameters.declared
+        return None if is_bytes else value
+
+    def _target(self, reference: Reference, label: str) -> Field:
+        try:
+            return self.field(reference.key)
+        except GpusimError:
+            raise GpusimError(
+                f"--arg {label}={reference.key}: give {FORMS}, or another argument's name"
+            ) from None
+
+    def _follow(self, reference: Reference, label: str) -> Binding:
+        field, parameters = self._target(reference, label), self.parameters
+        value = self._given(field)
+        is_pointer = field in parameters.pointers or field.name in parameters.variables
+        if not (isinstance(value, POINTER_TYPES) or (value is None and is_pointer)):
+            raise GpusimError(
+                f"--arg {label}: {reference.key} is no buffer; give it one, "
+                "and write a pointer into it as NAME[START:]"
+            )
+        return self._pointer(field)
 
     def _bind_tensor_map(self, field: Field, given: TensorMap) -> None:
         """A map is passed by value or by pointer. Only its address matters, since it is opaque."""
-        data, fields = given.bound(self.key(field))
-        buffer = self._add_buffer(field, data)
-        address = WINDOWS["param"] + self._program.offsets[field.name] + field.offset
-        if not self._parameters[field.name].is_array or field in self._loads:
-            address = buffer.base - MAP_BYTES
-            self._write(field, address.to_bytes(8, "little"))
-        self.tensor_maps[map_key(Sum(address))] = fields | {("global_address", 0): Sum(buffer.base)}
+        data, fields = given.bound(self.parameters.label(field))
+        tensor = self._pointer(field, data).address
+        address = WINDOWS["param"] + self._start(field)
+        if not self.parameters.declared[field.name].is_array or field in self.parameters.loads:
+            address = tensor - MAP_BYTES
+            while address in self.tensor_maps:  # another map of the same tensor
+                address -= MAP_BYTES
+            self._write_address(field, address)
+        self.tensor_maps[address] = fields | {("global_address", 0): tensor}
 
-    def _scalar_type(self, field: Field) -> tuple[str, int]:
-        """The type and size of a field."""
-        parameter = self._parameters[field.name]
-        load, at = self._loads.get(field, (None, 0))
-        name = (type_of(load) if load and parameter.is_array else "") or parameter.type
-        target = load.destinations[at] if load else None
-        return self._type_read(name, target), TYPE_BITS.get(name, 8) // 8
+    def _start(self, field: Field) -> int:
+        return self.parameters.program.offsets[field.name] + field.offset
 
-    def _type_read(self, name: str, target: object) -> str:
-        """Untyped bits are a float if they are read as one."""
-        as_float = f"f{TYPE_BITS.get(name, 8)}"
-        is_float = name.startswith("b") and self._program.flow.is_read_as(target, as_float)
-        return as_float if is_float else name
+    def _write_address(self, field: Field, address: int) -> None:
+        self._write(field, address.to_bytes(8, "little"), self.parameters.label(field))
 
-    def _write(self, field: Field, data: bytes) -> None:
-        room = self._parameters[field.name].size_bytes - field.offset
+    def _write(self, field: Field, data: bytes, label: str, room: int | None = None) -> None:
+        room = room or self.parameters.declared[field.name].size_bytes - field.offset
         if len(data) > room:
-            raise GpusimError(f"--arg {self.key(field)}: give at most {room} bytes")
-        start = self._program.offsets[field.name] + field.offset
-        self.parameter_bytes[start : start + len(data)] = np.frombuffer(data, np.uint8)
-        self._given[start : start + len(data)] = True
+            raise GpusimError(f"--arg {label}: give at most {room} bytes")
+        span = slice(self._start(field), self._start(field) + len(data))
+        self.parameter_bytes[span], self._is_given[span] = np.frombuffer(data, np.uint8), True
 
-    def _add_buffer(self, field: Field, value: Array | Declared | Opaque | None) -> Buffer:
-        label = self.key(field)
-        is_plain = field.name in self._parameters and not field.offset
-        position = self._positions[field.name] if is_plain else 0
-        buffer = Buffer(
-            label, buffer_address(position) if is_plain else next(self._spare_addresses)
-        )
-        if isinstance(value, Declared):
-            buffer.size_bytes = value.length * value.dtype.itemsize
-            buffer.dtype, buffer.is_random = value.dtype, value.is_random
-            buffer.shape = value.shape
-        elif isinstance(value, Opaque):
-            if self._for_values:
-                raise GpusimError(
-                    f"the contents of argument {label} cannot be read; give a NumPy array"
-                )
-            buffer.is_random, buffer.unknown = True, self._mark(field, True)
-        elif value is not None:
-            buffer.data, buffer.size_bytes = _checked(value, label), value.nbytes
-            buffer.dtype = value.dtype
-            buffer = next((b for b in self.buffers.values() if b.data is value), buffer)
-        self.buffers[field] = buffer
-        return buffer
-
-    def _mark(self, field: Field, is_buffer: bool) -> int:
-        element = self._element(field) if is_buffer else ""
-        is_first = not field.offset and any(e.name == field.name and e.offset for e in self._loads)
-        self.unknowns.append(Unknown(self.key(field) + "+0" * is_first, is_buffer, element))
-        return 1 << (len(self.unknowns) - 1)
-
-    def _element(self, field: Field) -> str:
-        """The type of the first load from a buffer that steers the kernel."""
-        program = self._program
-        loads = (each for each in program.flow.instructions() if each.opcode in LOADS)
-        for load in (each for each in loads if each.writes and each in program.steering):
-            roots = (root for root in program.pointers.roots(load) if root.space != "param")
-            if field in (Field(root.name, root.offset) for root in roots):
-                name = self._type_read(type_of(load), load.destinations[0])
-                name = name.replace("s", "i").replace("b", "u")
-                return name if name in ELEMENT_TYPES else "i32"
-        return "i32"
-
-    def _bind_the_rest(self) -> None:
-        counters = {Field(root.name, root.offset) for root in zeroed(self._program)}
-        for field in self._loads:
-            start = self._program.offsets[field.name] + field.offset
-            room = self._parameters[field.name].size_bytes - field.offset
-            if field.offset < 0 or room <= 0 or self._given[start]:
-                continue
-            if field in self._pointers:
-                buffer = self._add_buffer(field, None)
-                if field in counters:
-                    self.zeroed.append(buffer.label)
-                else:
-                    buffer.is_random, buffer.unknown = True, self._mark(field, True)
-                self._write(field, buffer.base.to_bytes(8, "little"))
-            elif not self._is_padding(field):
-                self.missing[field] = self._mark(field, False)
-
-    def _is_padding(self, field: Field) -> bool:
-        """A kernel that copies a struct to local memory reads the gaps in it byte by byte."""
-        load, at = self._loads[field]
-        uses = self._program.flow.uses[getattr(load.destinations[at], "name", "")]
-        is_copied = all(use.opcode == "st" and space_of(use) == "local" for use in uses)
-        return field.offset > 0 and TYPE_BITS.get(type_of(load)) == 8 and is_copied
-
-    def _bind_variables(self, values: Mapping[Field, Any]) -> None:
-        variables = self._global_variables()
-        for name, variable in variables.items():
-            if name in self._program.variables or Field(name) in values:
-                self._bind_variable(variable, values.get(Field(name)))
-        for field, buffer in self.buffers.items():
-            for offset, to in variables[field.name].pointers:
-                target = self.buffers.get(Field(to.name))
-                base = target.base if target else self._program.function_addresses.get(to.name, 0)
-                if buffer.data is not None:
-                    address = np.array([base + to.offset]).view(np.uint8)
-                    place = buffer.data.reshape(-1).view(np.uint8)[offset : offset + 8]
-                    place[:] = address[: len(place)]
-
-    def _bind_variable(self, variable: Variable, value: Any) -> None:
-        field, size = Field(variable.name), variable.size_bytes
-        if value is not None and not isinstance(value, np.ndarray | Declared | bytes):
-            number = _number(value, variable.name)
+    def _variable(self, variable: Variable, value: Any, position: int) -> Binding:
+        name, size = variable.name, variable.size_bytes
+        value = self._number_behind(value, name)
+        if value is not None and not isinstance(value, (bytes, *POINTER_TYPES)):
+            number = _number(value, name)
             if variable.is_array:
-                raise GpusimError(f"--arg {variable.name} is an array; give @file.npy or f32[N]")
-            value = scalar_bytes(number, variable.type, size, variable.name)
-        is_short_constant = variable.space == "const" and isinstance(value, np.ndarray)
-        if is_short_constant and value.nbytes < size:
-            value = _checked(value, variable.name).tobytes()
-        value = variable.initial if value is None else value
-        buffer = self._add_buffer(field, _padded(value, variable))
-        if size and (buffer.size_bytes or 0) > size:
-            raise GpusimError(f"--arg {variable.name}: the variable holds only {size} bytes")
-        buffer.space = variable.space
-        if value is None:
-            self._leave_unset(buffer, variable)
+                raise GpusimError(f"--arg {name} is an array; give @file.npy or f32[N]")
+            value = scalar_bytes(number, variable.type, size, name)
+        if variable.space == "const" and isinstance(value, np.ndarray) and value.nbytes < size:
+            value = contiguous(value, f"--arg {name}").tobytes()
+        is_unset = value is None and variable.initial is None
+        if value is None or isinstance(value, bytes):
+            value = _initial(variable, value)
+        binding = self._binder.bind(value, name, position, self._follow)
+        if isinstance(value, Pointer | Reference):
+            return binding
+        allocation = binding.allocation
+        if size and (binding.stop or allocation.size_bytes or 0) - binding.start > size:
+            raise GpusimError(f"--arg {name}: the variable holds only {size} bytes")
+        allocation.space = variable.space
+        if is_unset:
+            allocation.size_bytes = size or None
+        if is_unset and not self._for_values and (variable.is_array or variable.space == "const"):
+            allocation.dtype, allocation.is_random = None, variable.is_array
+            allocation.unknown = NOT_GIVEN
+        return binding
 
-    def _leave_unset(self, buffer: Buffer, variable: Variable) -> None:
-        buffer.size_bytes = variable.size_bytes or None
-        if self._for_values:
-            buffer.dtype = _element_type(variable)
-        elif variable.is_array or variable.space == "const":
-            buffer.is_random = variable.is_array
-            buffer.unknown = self._mark(Field(variable.name), variable.is_array)
+    def _link_variables(self) -> None:
+        """Fill in the addresses that initialisers name, as a table of functions has."""
+        functions = self.parameters.program.function_addresses
+        for field, binding in list(self.buffers.items()):
+            variable, data = self.parameters.variables.get(field.name), binding.allocation.data
+            for offset, to in variable.pointers if variable and data is not None else ():
+                target = self.buffers.get(Field(to.name))
+                base = target.address if target else functions.get(to.name, 0)
+                place = data[offset : offset + 8]  # type: ignore[index]
+                place[:] = np.array([base + to.offset]).view(np.uint8)[: len(place)]
 
-
-def _parameter_keys(kernel: Kernel) -> dict[str, Variable]:
-    """Each parameter by its position, and by its names in the PTX and in the source."""
-    named = enumerate(zip(kernel.entry.parameters, kernel.parameter_names, strict=True))
-    return {key: each for at, (each, name) in named for key in (str(at), each.name, name) if key}
-
-
-def _element_type(variable: Variable) -> np.dtype[Any]:
-    return ELEMENT_TYPES.get(variable.type.replace("s", "i"), np.dtype(np.uint8))
-
-
-def _padded(value: Any, variable: Variable) -> Any:
-    """Bytes as an array that fills a variable. Other values stay as they are."""
-    if not isinstance(value, bytes):
-        return value
-    if variable.size_bytes > MAX_STORED_BYTES:
-        raise GpusimError(
-            f"{variable.name} is past the limit of {MAX_STORED_BYTES} bytes; shrink it"
-        )
-    data = np.zeros(max(variable.size_bytes, len(value)), np.uint8)
-    data[: len(value)] = np.frombuffer(value, np.uint8)
-    return data.view(_element_type(variable)) if len(data) == variable.size_bytes else data
+    def _aliases(self) -> frozenset[tuple[Field, Field]]:
+        by_allocation: dict[int, list[tuple[Field, Binding]]] = {}
+        for field, binding in self.buffers.items():
+            by_allocation.setdefault(binding.allocation.base, []).append((field, binding))
+        pairs = (pair for group in by_allocation.values() for pair in combinations(group, 2))
+        return frozenset((a, b) for (a, first), (b, second) in pairs if first.overlaps(second))
 
 
-def _is_record(value: Any) -> bool:
-    return isinstance(value, np.ndarray | np.void) and value.dtype.names is not None
+def kept_variables(
+    program: Program, memory: DeviceMemory, given: Iterable[Field], may_add: bool
+) -> Mapping[str, Pointer]:
+    """The ``__device__`` variables that live in a memory. One does so once a kernel writes it."""
+    stores = (each for each in program.flow.instructions() if each.opcode in WRITES_MEMORY)
+    written = {root.name for each in stores for root in program.pointers.roots(each)}
+    kept = {}
+    for name in program.variables.keys() - {field.name for field in given}:
+        variable, key = program.variables[name], (program.kernel.module.text, name)
+        is_plain = variable.space == "global" and variable.size_bytes and not variable.pointers
+        if may_add and is_plain and name in written and key not in memory.variables:
+            allocation = memory.add(allocation_of(_initial(variable), f"variable {name}"))
+            memory.variables[key] = Pointer(memory, allocation.base)
+        if key in memory.variables:
+            kept[name] = Pointer(memory, memory.variables[key].address)
+    return kept
+
+
+def _read(value: Any, label: str) -> Any:
+    if isinstance(value, list | tuple) and not hasattr(value, "_fields"):
+        return [None if each is None else _read(each, label) for each in value]
+    tensor_map = TensorMap.parse(value, label) if isinstance(value, str) else None
+    return tensor_map or given_value(value, label)
+
+
+def _initial(variable: Variable, given: bytes | None = None) -> Array | Declared:
+    """A variable's contents: some bytes or its initialiser, and then zeros."""
+    dtype = ELEMENT_TYPES.get(variable.type.replace("s", "i"), np.dtype(np.uint8))
+    zeros = Declared(dtype, variable.size_bytes // dtype.itemsize, False)
+    if (start := variable.initial if given is None else given) is None:
+        return zeros
+    data = allocation_of(zeros, variable.name).zeros(max(variable.size_bytes, len(start)))
+    data[: len(start)] = np.frombuffer(start, np.uint8)
+    return data.view(dtype) if len(data) == variable.size_bytes else data
 
 
 def _inline(value: Array | np.generic, size_bytes: int | None, label: str) -> Any:
@@ -331,20 +354,11 @@ def _inline(value: Array | np.generic, size_bytes: int | None, label: str) -> An
     is_exact_float = isinstance(value, np.floating) and value.nbytes == size_bytes
     if isinstance(value, np.number) and size_bytes is not None and not is_exact_float:
         return value
-    return _checked(np.ascontiguousarray(value), label).tobytes()
+    return contiguous(np.ascontiguousarray(value), f"--arg {label}").tobytes()
 
 
 def _number(value: Any, label: str) -> Any:
-    if not isinstance(value, int | float | np.integer | np.floating | np.bool_):
+    if not isinstance(value, int | float | Fraction | np.integer | np.floating | np.bool_):
         kind = type(value).__name__
         raise GpusimError(f"--arg {label} is a {kind}; give a number or a NumPy array")
-    return value if isinstance(value, float | np.floating) else int(value)
-
-
-def _checked(array: Array, label: str) -> Array:
-    if array.dtype.hasobject or not array.dtype.isnative or not array.flags.c_contiguous:
-        raise GpusimError(
-            f"--arg {label} must be a C-contiguous array of native numbers; "
-            "make one with numpy.ascontiguousarray"
-        )
-    return array
+    return value if isinstance(value, float | Fraction | np.floating) else int(value)

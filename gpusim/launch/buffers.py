@@ -1,18 +1,22 @@
-"""The address space of a launch, and the buffers in it."""
+"""The address space, and what one allocation in it holds."""
 
-from dataclasses import dataclass
-from typing import Any
+import hashlib
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpusim._util.arrays import Array
+from gpusim.errors import GpusimError
 
 REGION_BITS = 46
-"""Each buffer lies alone in a region of this many address bits, so it can be any size."""
+"""Each allocation lies alone in a region of this many address bits, so it can be any size, and
+the high bits of an address say which allocation it is in."""
 
 MAX_BUFFER_BYTES = 1 << (REGION_BITS - 1)
 MAX_STORED_BYTES = 1 << 34
-"""The most that is allocated for one buffer, or for the shared or local memory of a batch."""
+"""The most host memory for one allocation, or for the shared or local memory of a batch."""
 
 WINDOWS = {"shared": 1 << REGION_BITS, "local": 2 << REGION_BITS, "param": 3 << REGION_BITS}
 """Where the other state spaces appear among generic addresses."""
@@ -20,37 +24,99 @@ WINDOWS = {"shared": 1 << REGION_BITS, "local": 2 << REGION_BITS, "param": 3 << 
 HEAP, WORKSPACE = 4 << REGION_BITS, 5 << REGION_BITS
 """The memory of ``malloc``, and the barrier that the driver gives a cooperative launch."""
 
-_FIRST_REGION = 16
+BFLOAT16 = np.dtype([("bf16", np.uint16)])
+"""NumPy has no bfloat16, so such a buffer holds the bits."""
+
+_FIRST_REGION = 16  # those below are for the windows
+_FILL_ELEMENTS = 1 << 20  # at a time, to bound the temporaries
 
 
 def buffer_address(position: int) -> int:
     """The device address of the buffer that is passed as the parameter at a position."""
+    # The middle of the region, since a kernel may index backwards from a pointer.
     return ((_FIRST_REGION + position) << REGION_BITS) + MAX_BUFFER_BYTES
 
 
-@dataclass(eq=False)
-class Buffer:
-    """Memory that a kernel can reach.
+class Pending(NamedTuple):
+    """Contents that nothing has needed yet. They are those of ``compute(*inputs)``."""
+
+    compute: Callable[..., "Allocation"]
+    inputs: tuple["Allocation", ...]
+
+
+@dataclass(eq=False, slots=True, weakref_slot=True)
+class Allocation:
+    """An allocation, with its contents at one point in a program. A write makes a new record.
 
     Without ``data`` it takes no room: it reads as zeros, or as seeded random numbers of
-    ``dtype``. Without ``size_bytes`` it was not given, and is as large as the kernel needs.
+    ``dtype``. Without ``size_bytes`` it is as large as the kernel needs.
     """
 
-    label: str
-    base: int
+    label: str  # for messages, such as "argument x"
+    base: int = 0
     size_bytes: int | None = None
     space: str = "global"
-    data: Array | None = None
     dtype: np.dtype[Any] | None = None
+    shape: tuple[int, ...] = ()
+    is_mapped: bool = False  # in host memory
+    data: Array | None = None  # flat bytes, or a row for each owner of shared or local memory
     is_random: bool = False
-    shape: tuple[int, ...] = ()  # if it was declared with one
-    unknown: int = 0  # the bit that marks values derived from its contents
+    unknown: str = ""  # why its real contents are not known, if random ones only stand in
+    pending: Pending | None = None
+    _digest: bytes = field(default=b"", repr=False)
+
+    def holding(self, data: Array | None = None, **contents: Any) -> "Allocation":
+        """The same allocation with other contents, by default zeros."""
+        layout = self.base, self.size_bytes, self.space, self.dtype, self.shape, self.is_mapped
+        return Allocation(self.label, *layout, data, **contents)
+
+    def fingerprint(self) -> Hashable:
+        """Equal for equal contents, and for random ones of one declaration."""
+        if self.resolved().data is not None and not self._digest:
+            self._digest = hashlib.sha256(self.data).digest()  # type: ignore[arg-type]
+        return self._digest, self.is_random, self.unknown
+
+    def resolved(self) -> "Allocation":
+        """Itself, once pending contents are computed. A chain of them is too long to recurse."""
+        stack = [self]
+        while stack:
+            if (pending := stack[-1].pending) is None:
+                stack.pop()
+            elif waiting := [each for each in pending.inputs if each.pending]:
+                stack += waiting
+            else:
+                last, found = stack[-1], pending.compute(*pending.inputs)
+                last.data, last.is_random, last.unknown = found.data, found.is_random, found.unknown
+                last.pending, last._digest = found.pending, found._digest
+        return self
+
+    def copied(self, at_least: int = 0) -> Array:
+        """Its bytes in a new array. One with no size gets ``at_least`` so many."""
+        data = self.resolved().data
+        held = self.zeros(self.size_bytes or max(at_least, 0 if data is None else len(data)))
+        if data is not None:
+            held[: len(data)] = data
+        elif self.is_random and self.dtype is not None:
+            elements = held.view(self.dtype)
+            for start in range(0, len(elements), _FILL_ELEMENTS):
+                index = np.arange(start, min(start + _FILL_ELEMENTS, len(elements)))
+                elements[start : start + _FILL_ELEMENTS] = self.random(index, self.dtype)
+        return held
+
+    def zeros(self, size_bytes: int) -> Array:
+        """Host memory for it. The system backs a page only when it is written."""
+        try:
+            if size_bytes <= MAX_STORED_BYTES:
+                return np.zeros(size_bytes, np.uint8)
+        except MemoryError:
+            pass
+        raise GpusimError(f"{self.label} would need {size_bytes} bytes here; use a smaller size")
 
     def random(self, index: Array, dtype: np.dtype[Any]) -> Array:
         """The random elements at some indices.
 
-        Floats are uniform in [0, 1). Integers are valid indices into the buffer, or below 256 if
-        it has no size.
+        Floats are uniform in [0, 1). Integers are valid indices into the allocation, or below 256
+        if it has no size.
         """
         bits = _scramble(index.astype(np.uint64) + np.uint64(self.base))
         if dtype.kind in "iu":
@@ -61,13 +127,14 @@ class Buffer:
         return fraction.astype(dtype) if dtype.kind == "f" else _bfloat16(fraction)
 
 
-def window(space: str, size_bytes: int, data: Array) -> Buffer:
-    """The shared, local or parameter memory of a batch."""
-    return Buffer(f"{space} memory", WINDOWS[space], size_bytes, space, data)
+def flat_bytes(array: Array) -> Array:
+    """The memory of a contiguous array."""
+    return np.asarray(array).reshape(-1).view(np.uint8)
 
 
-BFLOAT16 = np.dtype([("bf16", np.uint16)])
-"""NumPy has no bfloat16, so such a buffer holds the bits."""
+def elements(contents: Array, dtype: np.dtype[Any]) -> Array:
+    """Bytes as the whole elements that they hold."""
+    return contents[: len(contents) - len(contents) % dtype.itemsize].view(dtype)
 
 
 def _bfloat16(numbers: Array) -> Array:

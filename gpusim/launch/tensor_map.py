@@ -12,7 +12,7 @@ from gpusim._util.arrays import Array
 from gpusim.errors import GpusimError
 from gpusim.launch.buffers import BFLOAT16
 from gpusim.launch.literals import Declared, read_value
-from gpusim.trace.values import Sum, evaluate
+from gpusim.launch.memory import Pointer
 
 MAP_BYTES = 128
 MAX_BOX = 256
@@ -21,27 +21,21 @@ ELEMENT_TYPES = ["u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f32", "
 ELEMENT_TYPES += ["f32", "f32"]  # tf32 is held as f32
 """By their numbers in ``tensormap.replace``."""
 
-Fields = dict[tuple[str, int], Sum]
+Fields = dict[tuple[str, int], int]
 """A map's fields, by their names in ``tensormap.replace`` and their dimension, innermost first."""
 
 _TEXT = re.compile(r"(.+?)((?::(?:shape|box|swizzle)=\d{1,12}(?:x\d{1,12})*)+)")
-
-
-def map_key(address: Sum) -> bytes:
-    """What identifies the map at an address, which may differ between blocks."""
-    addresses = evaluate(address)
-    return (addresses[:1] if addresses.min() == addresses.max() else addresses).tobytes()
 
 
 @dataclass(frozen=True)
 class TensorMap:
     """A tiled ``CUtensorMap`` argument. Sizes are in NumPy's order, the contiguous one last.
 
-    ``data`` is an array, or text such as ``f16[4096]``. ``shape`` defaults to the array's.
+    ``data`` is an array, a pointer, or text such as ``f16[4096]``. ``shape`` defaults to its own.
     ``swizzle`` is 0, 32, 64 or 128 bytes.
     """
 
-    data: Array | str
+    data: Array | str | Pointer
     box: Sequence[int]
     swizzle: int = 0
     shape: Sequence[int] | None = None
@@ -57,12 +51,12 @@ class TensorMap:
             raise GpusimError(f"--arg {label}: a tensor map needs its box; add one, as :box=64x64")
         return TensorMap(found[1], sizes["box"], sizes.get("swizzle", [0])[0], sizes.get("shape"))
 
-    def bound(self, label: str) -> tuple[Array | Declared, Fields]:
+    def bound(self, label: str) -> tuple[Array | Declared | Pointer, Fields]:
         """Its tensor, and all its fields but the address."""
         data = read_value(self.data, label) if isinstance(self.data, str) else self.data
-        if not isinstance(data, np.ndarray | Declared):
+        if not isinstance(data, np.ndarray | Declared | Pointer):
             raise GpusimError(f"--arg {label}: a tensor map needs an array, or f32[1024]")
-        own_shape = data.shape if isinstance(data, np.ndarray) else (data.length,)
+        own_shape = (data.length,) if isinstance(data, Declared) else data.shape
         shape = tuple(self.shape or own_shape)
         if problem := self._problem(shape, math.prod(own_shape), data.dtype.itemsize):
             raise GpusimError(f"--arg {label}: {problem}")
@@ -75,7 +69,7 @@ class TensorMap:
             stride = data.dtype.itemsize * math.prod(shape[-axis - 1 :])
             fields |= {("global_dim", axis): size, ("box_dim", axis): box}
             fields["global_stride", axis] = stride
-        return data, {key: Sum(int(value)) for key, value in fields.items()}
+        return data, {key: int(value) for key, value in fields.items()}
 
     def _problem(self, shape: tuple[int, ...], length: int, element_bytes: int) -> str:
         sizes = (*shape, *self.box) if isinstance(self.box, Sequence) else ()

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gpusim import devices
@@ -22,6 +23,7 @@ from gpusim.lower.counting import FP32_FLOPS, FP64_FLOPS, INSTRUCTIONS
 from gpusim.prediction import summary
 from gpusim.prediction.interval import interval
 from gpusim.prediction.ranking import Ranked, fastest, ranked
+from gpusim.prediction.traffic import NO_LINK, LinkTraffic, link_traffic
 from gpusim.ptx.idioms import syncs_grid
 from gpusim.ptx.modifiers import PRODUCTS
 from gpusim.ptx.syntax import Instruction, SourceLine
@@ -32,6 +34,11 @@ from gpusim.sampling.job import Job, Placement, Simulation
 from gpusim.trace.execution import tracer_for
 
 _TENSOR_TIMING = Assumption("tensor", "Tensor timing follows advertised rates, and is unvalidated.")
+_MAPPED = Assumption(
+    "memory",
+    "Mapped host memory is timed by the link's bandwidth. If any is read, caches start cold and "
+    "every miss has the link's latency. This is unvalidated.",
+)
 
 
 class Subject(NamedTuple):
@@ -132,7 +139,17 @@ def examine(prepared: Prepared, exact: bool = False) -> Examined:
     """Simulate a prepared launch, or a sample of it."""
     job, report, subject = prepared
     simulation = estimate(job, exact)
-    return Examined(_prediction(simulation, job.placement, report, subject), simulation, job)
+    link = link_traffic(job, simulation)
+    timed = estimate(_behind_link(job), exact) if link.read_bytes else simulation
+    return Examined(_prediction(timed, job.placement, report, subject, link), simulation, job)
+
+
+def _behind_link(job: Job) -> Job:
+    """The engine has one kind of memory behind L2, so every miss waits as one to the host does."""
+    device, placement = job.device, job.placement
+    latency_ns = max(device.link.load_latency_ns, device.dram.latency_ns)
+    target = placement.target._replace(device=device.replace({"dram.latency_ns": latency_ns}))
+    return Job(replace(placement, target=target, is_warm=False), job.tracer)
 
 
 def simulate(
@@ -180,7 +197,11 @@ def _placement(target: Target, launch: Launch, report: LaunchReport) -> Placemen
 
 
 def _prediction(
-    simulation: Simulation, placement: Placement, report: LaunchReport, subject: Subject
+    simulation: Simulation,
+    placement: Placement,
+    report: LaunchReport,
+    subject: Subject,
+    link: LinkTraffic = NO_LINK,
 ) -> Prediction:
     device, totals, sampling = placement.device, simulation.totals, simulation.sampling
     bounds, overhead = (
@@ -190,6 +211,12 @@ def _prediction(
     cycles = overhead + simulation.measurement.cycles
     if not sampling.is_exact:
         cycles = max(cycles, *bounds.values())
+    assumptions = (*subject.assumptions, *simulation.assumptions)
+    counters = summary.counters(simulation, device)
+    if any(link):  # both directions run at once
+        bounds["link"] = cycles_of(max(link) / device.link.bandwidth_gb_s, device)
+        cycles, assumptions = max(cycles, overhead + bounds["link"]), (*assumptions, _MAPPED)
+        counters = link.outside(counters)
     by_operation = summary.stall_cycles(simulation, placement)
     issued = float(simulation.measurement.stats["issued"].sum())
     stalls = {reason: float(each.sum()) / max(issued, 1) for reason, each in by_operation.items()}
@@ -205,13 +232,13 @@ def _prediction(
         machine_instructions=round(issued),
         flops=Flops(round(totals[FP32_FLOPS]), round(totals[FP64_FLOPS])),
         occupancy=_occupancy(placement, sum(stalls.values()) * issued / max(cycles - overhead, 1)),
-        counters=summary.counters(simulation, device),
+        counters=counters,
         stalls=stalls,
         lines=summary.line_costs(
             simulation, placement, by_operation, subject.line_of, subject.text_of
         ),
         sampling=sampling,
-        assumptions=(*subject.assumptions, *simulation.assumptions),
+        assumptions=assumptions,
         kernel=subject.name,
         device=device.name,
         launch=report,

@@ -9,7 +9,15 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from gpusim.ptx.flow import Flow
-from gpusim.ptx.modifiers import ACCESSES, READS_MEMORY, TENSOR_MAPS, is_integer, space_of, type_of
+from gpusim.ptx.modifiers import (
+    ACCESSES,
+    READS_MEMORY,
+    TENSOR_MAPS,
+    WRITES_MEMORY,
+    is_integer,
+    space_of,
+    type_of,
+)
 from gpusim.ptx.syntax import Instruction, Operand, Register, Special, Symbol, Variable
 
 
@@ -27,6 +35,9 @@ LOADED = Root("generic")
 GRID_BARRIER = Root("global", "%envreg1")
 """A cooperative launch's barrier. Its address is in ``%envreg1`` (high) and ``%envreg2``."""
 
+Aliases = frozenset[tuple[tuple[str, int], tuple[str, int]]]
+"""Pairs of pointers, each a name and an offset, that lead into the same memory."""
+
 _PASSES_ON = {"mov": [0], "cvt": [0], "sub": [0], "and": [0], "mad": [2], "selp": [0, 1]}
 _PASSES_ON |= {"min": [0, 1], "max": [0, 1], "cvta": [0], "shfl": [0], "mapa": [0], "bfi": [0]}
 _TREATS_AS_NUMBER = ("mul", "shl", "shr", "div", "rem", "cvt", "neg")
@@ -43,8 +54,8 @@ def _is_tile(store: Instruction) -> bool:
 class Pointers:
     """The provenance of every address in a function."""
 
-    def __init__(self, flow: Flow, variables: Mapping[str, Variable]) -> None:
-        self._flow = flow
+    def __init__(self, flow: Flow, variables: Mapping[str, Variable], aliases: Aliases) -> None:
+        self._flow, self._aliases = flow, aliases | {(b, a) for a, b in aliases}
         self._variables = variables
         self._has_warpgroups = any(e.opcode == "wgmma.mma_async" for e in flow.instructions())
         self._parameters = {each.name: each for each in flow.function.parameters}
@@ -82,13 +93,19 @@ class Pointers:
         roots = self.roots(access)
         return sorted(self._generic_spaces if LOADED in roots else {root.space for root in roots})
 
+    def escape(self) -> bool:
+        """Whether it may store an address in global memory."""
+        stores = (each for each in self._flow.instructions() if each.opcode in WRITES_MEMORY)
+        stored = (v for each in stores if "global" in self.spaces(each) for v in each.sources[1:])
+        return any(map(self._of, stored))
+
     def may_alias(self, first: Instruction, second: Instruction) -> bool:
-        """Whether two memory instructions may touch one byte, if no two buffers overlap."""
+        """Whether two memory instructions may touch one byte."""
         if self._has_warpgroups and _is_tile(second) and self._is_bookkeeping(first):
             return False
         a, b = self.roots(first), self.roots(second)
         if all(root.name for root in a | b):
-            return not a.isdisjoint(b)
+            return any(x == y or (x[1:], y[1:]) in self._aliases for x in a for y in b)
         return not set(self.spaces(first)).isdisjoint(self.spaces(second))
 
     def _is_bookkeeping(self, load: Instruction) -> bool:

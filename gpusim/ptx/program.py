@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
 
+from gpusim.ptx.calls import target_of
 from gpusim.ptx.flow import EXIT, Flow, Loop, is_barrier, is_jump
 from gpusim.ptx.induction import Induction, induction
 from gpusim.ptx.kernel import Kernel
@@ -15,7 +16,7 @@ from gpusim.ptx.modifiers import (
     WRITES_MEMORY,
     placing_operands,
 )
-from gpusim.ptx.pointers import Pointers
+from gpusim.ptx.pointers import Aliases, Pointers, Root
 from gpusim.ptx.syntax import Address, Instruction, Register, Symbol, Variable
 from gpusim.ptx.warp_sync import find_partners
 
@@ -23,15 +24,19 @@ _FUNCTION_SPACING = 256
 
 
 class Program:
-    """Everything that can be known of a kernel without a launch."""
+    """Everything that can be known of a kernel without a launch's values.
 
-    def __init__(self, kernel: Kernel) -> None:
-        self.kernel = kernel
+    ``aliases`` are the pairs of pointers that lead into the same memory. What is stored through
+    the pointers in ``outputs`` is computed as well, as if it steered the kernel.
+    """
+
+    def __init__(self, kernel: Kernel, aliases: Aliases, outputs: frozenset[Root]) -> None:
+        self.kernel, self.aliases, self._outputs = kernel, aliases, outputs
         self.flow = Flow(kernel.entry)
         self.partners = find_partners(self.flow)
         if self.partners:
             self.flow = Flow(kernel.entry, self.partners)
-        self.pointers = Pointers(self.flow, self.variables)
+        self.pointers = Pointers(self.flow, self.variables, aliases)
         self._inductions: dict[Loop, Induction] = {}
 
     def induction(self, loop: Loop) -> Induction:
@@ -84,7 +89,37 @@ class Program:
     @cached_property
     def steering(self) -> frozenset[Instruction]:
         """The instructions whose values reach an address, a branch or a barrier."""
-        return self.slice(n for each in self.flow.instructions() for n in self._deciders(each))
+        deciders = (n for each in self.flow.instructions() for n in self._deciders(each))
+        return self.slice(
+            deciders, starts=[*self.output_stores, *self.mallocs] if self._outputs else ()
+        )
+
+    @cached_property
+    def steering_registers(self) -> frozenset[str]:
+        """The registers whose values reach an address, a branch or a barrier."""
+        every = self.flow.instructions()
+        return frozenset(
+            n for e in every for n in (e.reads if e in self.steering else self._deciders(e))
+        )
+
+    @cached_property
+    def output_stores(self) -> list[Instruction]:
+        """The instructions that may write through the pointers in ``outputs``."""
+        stores = (each for each in self.flow.instructions() if each.opcode in WRITES_MEMORY)
+        return [each for each in stores if self._outputs & self.pointers.roots(each)]
+
+    @cached_property
+    def mallocs(self) -> list[Instruction]:
+        """The calls of ``malloc``."""
+        calls = (each for each in self.flow.instructions() if each.opcode == "call")
+        return [each for each in calls if getattr(target_of(each), "name", "") == "malloc"]
+
+    def global_roots(self, accesses: Iterable[Instruction], opcodes: frozenset[str]) -> set[Root]:
+        """The pointers through which those of some opcodes reach global or constant memory."""
+        roots = (
+            r for each in accesses if each.opcode in opcodes for r in self.pointers.roots(each)
+        )
+        return {root for root in roots if root.space in ("global", "const", "generic")}
 
     def _deciders(self, instruction: Instruction) -> Iterable[str]:
         """The registers that decide where an instruction goes, what it touches or waits for."""
@@ -152,12 +187,14 @@ class Program:
         """The registers that a loop's exits read."""
         return [name for block in self.flow.exits(loop) for name in block.instructions[-1].reads]
 
-    def slice(self, registers: Iterable[str], loop: Loop | None = None) -> frozenset[Instruction]:
-        """The instructions, in the kernel or one loop, whose values reach some registers."""
+    def slice(
+        self, registers: Iterable[str], loop: Loop | None = None, starts: Iterable[Instruction] = ()
+    ) -> frozenset[Instruction]:
+        """The instructions of the kernel or one loop whose values reach registers or ``starts``."""
         scope = set(self.flow.instructions(loop))
         stores = [each for each in scope if each.opcode in WRITES_MEMORY]
         found: set[Instruction] = set()
-        pending = [each for name in registers for each in self.flow.definitions[name]]
+        pending = [*starts, *(each for name in registers for each in self.flow.definitions[name])]
         while pending:
             instruction = pending.pop()
             if instruction in found or instruction not in scope:
@@ -176,7 +213,11 @@ def _is_wait(instruction: Instruction) -> bool:
     return instruction.opcode in MBARRIER_WAITS
 
 
-@lru_cache(maxsize=32)
-def program_of(kernel: Kernel) -> Program:
+def program_of(
+    kernel: Kernel, aliases: Aliases = frozenset(), outputs: frozenset[Root] = frozenset()
+) -> Program:
     """The analyses of a kernel, made once."""
-    return Program(kernel)
+    return _program(kernel, aliases, outputs)
+
+
+_program = lru_cache(maxsize=32)(Program)

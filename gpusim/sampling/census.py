@@ -122,7 +122,7 @@ def refine(job: Job, first: Census) -> Census:
 
 def _may_hide_outliers(job: Job) -> bool:
     """Whether the user's data may give any one block a long loop, however alike the others are."""
-    program, buffers = job.program, job.tracer.arguments.buffers.values()
+    program, buffers = job.program, job.tracer.arguments.memory.regions.values()
     is_steered = "global" in program.steering_spaces and bool(program.flow.loops)
     return is_steered and any(each.data is not None and each.space == "global" for each in buffers)
 

@@ -1,16 +1,14 @@
 """Named buffers, and how much of each is in L2."""
 
-import reprlib
 from collections import OrderedDict, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gpusim._util.arrays import Array
 from gpusim.errors import GpusimError
-from gpusim.launch.literals import Declared, read_value
+from gpusim.launch.literals import Declared, Mapped
+from gpusim.launch.memory import read_contents, slice_bounds
 
 MEMORIES = ("pinned", "pageable", "zero-copy")
 
@@ -20,53 +18,61 @@ class Buffer:
     """An array on the GPU with a twin on the host, or with ``zero-copy`` on the host alone."""
 
     name: str
-    contents: Declared | Array = field(repr=False)
+    contents: Declared | Array = field(repr=False)  # of the whole, at the start
     memory: str
     size_bytes: int
     whole: "Buffer | None" = field(default=None, repr=False)
-    _parts: dict[tuple[int, int], "Buffer"] = field(default_factory=dict, repr=False)
+    start_bytes: int = 0  # in the whole
+    is_fenced: bool = False  # whether a kernel that gets it may touch nothing else of the whole
+    _parts: dict[str, "Buffer"] = field(default_factory=dict, repr=False)
+
+    def __getitem__(self, part: slice) -> "Buffer":
+        """Some of its elements, as ``[16:]`` or ``[16:32]``. A kernel gets the first's address."""
+        start, stop = slice_bounds(part, self._length, f"buffer {self.name}")
+        is_fenced = part.stop is not None
+        return self._part(f"{start}:{stop if is_fenced else ''}", start, stop, is_fenced)
 
     def part(self, index: int, count: int) -> "Buffer":
-        """One of ``count`` equal pieces, counted from 0. A kernel gets a pointer to its start."""
-        if (index, count) not in self._parts:
-            self._parts[index, count] = self._cut(index, count)
-        return self._parts[index, count]
-
-    def _cut(self, index: int, count: int) -> "Buffer":
-        all_of = self.contents
-        length = all_of.length if isinstance(all_of, Declared) else all_of.size
-        if not 0 <= index < count or length % count:
+        """One of ``count`` equal pieces, counted from 0."""
+        if not 0 <= index < count or self._length % count:
             raise GpusimError(
                 f"buffer {self.name} has no part {index} of {count}. Count from 0, in a number of"
-                f" parts that divides its {length:,} elements."
+                f" parts that divides its {self._length:,} elements."
             )
-        each = length // count
-        contents = (
-            all_of._replace(length=each)
-            if isinstance(all_of, Declared)
-            else all_of.reshape(count, each)[index]
-        )
-        name = f"{self.name}[{index}/{count}]"
-        return Buffer(name, contents, self.memory, self.size_bytes // count, self.whole or self)
+        each = self._length // count
+        return self._part(f"{index}/{count}", index * each, (index + 1) * each, True)
+
+    @property
+    def declaration(self) -> Hashable:
+        """Equal for buffers that differ only in their contents and their places."""
+        return self.size_bytes, self.contents.dtype, self.memory == "zero-copy", self.is_fenced
+
+    @property
+    def _length(self) -> int:
+        return self.size_bytes // self.contents.dtype.itemsize
+
+    def _part(self, key: str, start: int, stop: int, is_fenced: bool) -> "Buffer":
+        if key not in self._parts:
+            size = self.contents.dtype.itemsize
+            self._parts[key] = Buffer(
+                f"{self.name}[{key}]",
+                self.contents,
+                self.memory,
+                (stop - start) * size,
+                self.whole or self,
+                self.start_bytes + start * size,
+                is_fenced or self.is_fenced,
+            )
+        return self._parts[key]
 
 
 def make_buffer(name: str, contents: Any, memory: str) -> Buffer:
     """A buffer from a count of bytes, an array, or text as ``--arg`` takes it."""
     if memory not in MEMORIES:
         raise GpusimError(f"buffer {name}: memory is {memory!r}. Give {' or '.join(MEMORIES)}.")
-    text = f"u8[{contents}]" if isinstance(contents, int | np.integer) else contents
-    try:
-        value = read_value(text, name) if isinstance(text, str) else text
-    except GpusimError as error:
-        raise GpusimError(str(error).replace("--arg", "buffer", 1)) from None
-    if isinstance(value, Declared):
-        return Buffer(name, value, memory, value.length * value.dtype.itemsize)
-    if isinstance(value, np.ndarray):
-        return Buffer(name, value, memory, value.nbytes)
-    raise GpusimError(
-        f"buffer {name} cannot hold {reprlib.repr(contents)}. Give a whole number of bytes,"
-        " f32[1024], f32[1024]:random, @file.npy or an array."
-    )
+    if isinstance(value := read_contents(contents, name), Mapped):
+        return Buffer(name, value.contents, "zero-copy", value.contents.nbytes)
+    return Buffer(name, value, memory, value.nbytes)
 
 
 class Use(NamedTuple):

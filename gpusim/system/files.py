@@ -1,5 +1,6 @@
 """Read a program from a TOML file."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
@@ -14,6 +15,7 @@ from gpusim.devices import DeviceLike
 from gpusim.devices.schema import suggestion
 from gpusim.errors import GpusimError, inside
 from gpusim.frontends import load
+from gpusim.launch.literals import with_files
 from gpusim.ptx.kernel import Kernel
 from gpusim.system.buffers import Buffer
 from gpusim.system.operations import Event
@@ -24,7 +26,9 @@ MAX_FILE_BYTES = 16 << 20
 
 _Count = Annotated[int, msgspec.Meta(ge=1)]
 _Shape = int | tuple[int, ...]
-_Args = dict[str, int | float | bool | str]
+_Args = dict[str, Any]
+_Macros = dict[str, int | float | bool | str]
+_PART = re.compile(r"([^\[@]+)\[(\d{0,20}):(\d{0,20})\]")
 _Named = TypeVar("_Named")
 
 
@@ -43,7 +47,7 @@ class _Kernel(_Table):
     block: _Shape
     name: str | None = None
     args: _Args = {}
-    defines: _Args = {}
+    defines: _Macros = {}
     shared: int = 0
     registers: int | None = None
 
@@ -146,7 +150,8 @@ class _Reader:
                     self._once(step, here, inner)
             for _ in range(step.repeat):
                 if step.graph:
-                    self.program.stream(inner.stream).replay(graph)
+                    with inside(here):
+                        self.program.stream(inner.stream).replay(graph)
                 else:
                     self._once(step, here, inner)
 
@@ -188,9 +193,14 @@ class _Reader:
 
     def _argument(self, value: Any, scope: _Scope) -> Any:
         """Text is a buffer's name, unless it is an array as ``--arg`` spells one."""
+        if isinstance(value, list):
+            return [self._argument(each, scope) for each in value]
+        if isinstance(value, dict):
+            return {name: self._argument(each, scope) for name, each in value.items()}
         if not isinstance(value, str):
             return value
-        if value not in self._buffers and (value.startswith("@") or "[" in value):
+        is_named = value in self._buffers or _PART.fullmatch(value)
+        if not is_named and (value.startswith("@") or "[" in value):
             return self._beside(value)
         return self._buffer(value, scope)
 
@@ -200,8 +210,10 @@ class _Reader:
         ]
 
     def _buffer(self, name: str, scope: _Scope) -> Buffer:
-        whole = _find(self._buffers, name, "buffer")
-        return whole.part(scope.chunk, scope.chunks) if scope.chunks > 1 else whole
+        part = None if name in self._buffers else _PART.fullmatch(name)
+        whole = _find(self._buffers, part[1] if part else name, "buffer")
+        buffer = whole.part(scope.chunk, scope.chunks) if scope.chunks > 1 else whole
+        return buffer[int(part[2] or 0) : int(part[3]) if part[3] else None] if part else buffer
 
     def _device(self) -> DeviceLike:
         if self.device:
@@ -223,8 +235,7 @@ class _Reader:
             return load(self._input(given.file), given.name, defines=given.defines, arch=arch)
 
     def _beside(self, value: int | str) -> int | str:
-        is_file = isinstance(value, str) and value.startswith("@")
-        return f"@{self._input(str(value)[1:])}" if is_file else value
+        return with_files(value, lambda n: str(self._input(n))) if isinstance(value, str) else value
 
     def _input(self, name: str) -> Path:
         """A path in the file is relative to the file."""

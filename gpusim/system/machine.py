@@ -9,17 +9,8 @@ import simpy
 from gpusim._util import progress
 from gpusim.devices import Device
 from gpusim.system.buffers import Residency, Use
-from gpusim.system.operations import (
-    Compute,
-    Copy,
-    Event,
-    Graph,
-    KernelRun,
-    Step,
-    Synchronize,
-    Wait,
-    Work,
-)
+from gpusim.system.kernels import KernelRun
+from gpusim.system.operations import Compute, Copy, Event, Replay, Step, Synchronize, Wait, Work
 from gpusim.system.sharing import Demand, Sharing
 from gpusim.system.timeline import HOST, Span
 
@@ -71,8 +62,10 @@ class Machine:
 
     def _queue(self, stream: str, work: Work) -> None:
         host = self.device.host
-        if isinstance(work, KernelRun | Copy | Graph):
-            self._host_us += (host.graph_call_ns if isinstance(work, Graph) else host.call_ns) / 1e3
+        if isinstance(work, KernelRun | Copy | Replay):
+            self._host_us += (
+                host.graph_call_ns if isinstance(work, Replay) else host.call_ns
+            ) / 1e3
         if stream not in self._batches:
             batch = self._batches[stream] = []
             self._tails[stream] = self.env.process(
@@ -113,7 +106,7 @@ class Machine:
             yield from self._launch(work, stream, launch_us)
         elif isinstance(work, Copy):
             yield from self._copy(work, stream)
-        elif isinstance(work, Graph):
+        elif isinstance(work, Replay):
             yield from self._replay(work, stream)
         elif isinstance(work, Wait):
             yield signals[work.event]
@@ -141,7 +134,7 @@ class Machine:
         name = (buffer.whole or buffer).name
         self.spans.append(Span(direction, name, stream, start_us, self.env.now, buffer.size_bytes))
 
-    def _replay(self, graph: Graph, stream: str) -> Process:
+    def _replay(self, graph: Replay, stream: str) -> Process:
         """A graph's first kernels start as late as they would in a stream."""
         dispatch, signals = self.device.dispatch, self._new_signals()
         yield self.env.timeout(max(dispatch.stream_launch_ns - dispatch.graph_launch_ns, 0) / 1e3)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from gpusim.system.buffers import Buffer, Use
-from gpusim.system.kernels import KernelCost
+from gpusim.system.buffers import Buffer
+from gpusim.system.kernels import KernelRun, Launcher
 
 Direction = Literal["upload", "download"]
 
@@ -19,16 +19,15 @@ class Event:
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Captured work, for each stream in order. Its streams start together when it is replayed."""
+    """Captured work with its stream, in the order of issue. Launches are timed at each replay."""
 
-    branches: dict[str, list["Work"]] = field(default_factory=dict, repr=False)
+    captured: list[tuple[str, "Work | Launcher"]] = field(default_factory=list, repr=False)
 
 
-class KernelRun(NamedTuple):
-    """A kernel, and what it leaves in L2."""
+class Replay(NamedTuple):
+    """One launch of a graph: the work of each stream, in order. The streams start together."""
 
-    cost: KernelCost
-    uses: tuple[Use, ...]
+    branches: dict[str, list["Work"]]
 
 
 class Copy(NamedTuple):
@@ -45,8 +44,8 @@ class Wait(NamedTuple):
     event: Event
 
 
-Work = KernelRun | Copy | Wait | Event | Graph
-"""In a stream, an event stands for its recording and a graph for its replay."""
+Work = KernelRun | Copy | Wait | Event | Replay
+"""In a stream, an event stands for its recording."""
 
 
 class Queue(NamedTuple):

@@ -12,10 +12,11 @@ from gpusim import devices
 from gpusim.devices import DeviceLike
 from gpusim.errors import GpusimError
 from gpusim.frontends.binding import KernelLike, as_kernel
+from gpusim.launch.buffers import REGION_BITS
 from gpusim.launch.launch import Args, Launch, Shape, keyed
 from gpusim.ptx.kernel import Kernel
 from gpusim.system.buffers import Buffer, make_buffer
-from gpusim.system.kernels import KernelCost, cost_key
+from gpusim.system.kernels import KernelCost, Launcher, launch_key
 from gpusim.system.machine import Machine, Process
 from gpusim.system.operations import (
     Compute,
@@ -23,14 +24,15 @@ from gpusim.system.operations import (
     Direction,
     Event,
     Graph,
-    KernelRun,
     Queue,
+    Replay,
     Step,
     Synchronize,
     Wait,
     Work,
 )
 from gpusim.system.timeline import Timeline
+from gpusim.system.values import Values
 
 MAX_OPERATIONS = 2_000_000
 """In one run. A graph's operations count at each replay."""
@@ -47,6 +49,8 @@ class Program:
         self._steps: list[Step] = []
         self._streams: dict[str, Stream] = {}
         self._kernels: dict[KernelLike, Kernel] = {}
+        self._values = Values()
+        self._launchers: dict[Hashable, Launcher] = {}
         self._costs: dict[Hashable, KernelCost] = {}
         self._capturing: Graph | None = None
         self._operations = 0
@@ -57,6 +61,12 @@ class Program:
         Its host memory is ``pinned`` or ``pageable``. Kernels reach ``zero-copy`` memory in place.
         """
         return make_buffer(str(name), contents, memory)
+
+    def address(self, buffer: Buffer) -> int:
+        """Where a buffer lies on the GPU, for the contents of another that points to it."""
+        address = self._values.pointer(_checked(buffer, Buffer, "Program.buffer")).address
+        self._values.memory.escaped.add(address >> REGION_BITS)
+        return address
 
     def stream(self, name: object = "main") -> "Stream":
         """The stream of that name. Streams wait for each other only through events."""
@@ -96,10 +106,11 @@ class Program:
         predictions = tuple(cost.prediction for cost in self._costs.values())
         return Timeline(self.device.name, machine.env.now, spans, machine.events_us, predictions)
 
-    def _cost(self, kernel: Kernel, launch: Launch) -> KernelCost:
-        if (cost := self._costs.get(key := cost_key(kernel, launch))) is None:
-            cost = self._costs[key] = KernelCost(kernel, launch, self.device)
-        return cost
+    def _launcher(self, kernel: Kernel, launch: Launch) -> Launcher:
+        key = launch_key(kernel, launch)
+        if (launcher := self._launchers.get(key)) is None:
+            launcher = self._launchers[key] = Launcher(kernel, launch, self._values)
+        return launcher
 
     def _kernel(self, kernel: KernelLike) -> Kernel:
         if kernel not in self._kernels:
@@ -111,12 +122,25 @@ class Program:
         self._count(1)
         self._steps.append(step)
 
-    def _queue(self, stream: str, work: Work) -> None:
-        self._count(1 + sum(map(len, work.branches.values())) if isinstance(work, Graph) else 1)
-        if self._capturing:
-            self._capturing.branches.setdefault(stream, []).append(work)
+    def _queue(self, stream: str, work: Work | Launcher | Graph) -> None:
+        self._count(1 + len(work.captured) if isinstance(work, Graph) else 1)
+        if self._capturing and not isinstance(work, Graph):
+            self._capturing.captured.append((stream, work))
         else:
-            self._steps.append(Queue(stream, work))
+            self._steps.append(Queue(stream, self._issued(work)))
+
+    def _issued(self, work: Work | Launcher | Graph) -> Work:
+        """The work as it is on the memory that the steps so far have left, which it changes."""
+        if isinstance(work, Launcher):
+            return work.issue(self.device, self._costs)
+        if isinstance(work, Copy):
+            self._values.copy(work.buffer, work.direction == "upload")
+        if not isinstance(work, Graph):
+            return work
+        branches: dict[str, list[Work]] = {}
+        for stream, each in work.captured:
+            branches.setdefault(stream, []).append(self._issued(each))
+        return Replay(branches)
 
     def _count(self, operations: int) -> None:
         check_length(self._operations + operations)
@@ -144,13 +168,15 @@ class Stream:
         shared: int = 0,
         registers: int | None = None,
     ) -> None:
-        """Launch a kernel as for `gpusim.predict`. A pointer argument may be a `Buffer`."""
-        program = self.program
-        named = keyed(args)
-        cost = program._cost(
-            program._kernel(kernel), Launch(grid, block, named, shared, registers=registers)
+        """Launch a kernel as for `gpusim.predict`. A pointer argument may be a `Buffer`.
+
+        It finds in its buffers what the launches and copies issued before it have left there.
+        """
+        program, launch = (
+            self.program,
+            Launch(grid, block, keyed(args), shared, registers=registers),
         )
-        program._queue(self.name, KernelRun(cost, cost.uses(named)))
+        program._queue(self.name, program._launcher(program._kernel(kernel), launch))
 
     def upload(self, *buffers: Buffer) -> None:
         """Copy each buffer from the host to the GPU. Pageable memory holds up the host."""

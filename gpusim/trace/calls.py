@@ -16,7 +16,8 @@ from gpusim.trace.printf import Reader, formatted, string_at
 MAX_PRINTS = 1 << 20
 """How many times ``printf`` may be called in one run."""
 
-_HEAP_ALIGN_BYTES = 16
+_HEAP_ALIGN_BYTES = 16  # as CUDA's malloc promises
+_HEAP_HEADER_BYTES = 256  # keeps the first allocation on a line's edge
 _NUMBER = np.dtype(np.int64)
 
 
@@ -84,11 +85,12 @@ def _fail(frame: Frame, expression: Array, file: Array, line: Array, *_: Array) 
 
 
 def _allocate(frame: Frame, sizes: Array) -> Array:
-    memory = frame.memory
+    """The heap's first word counts its bytes in use, so that later launches carry on from there."""
+    used = frame.memory.span(HEAP, 8, 0, writing=True).view(np.int64)
     sizes = np.maximum(sizes + -sizes % _HEAP_ALIGN_BYTES, _HEAP_ALIGN_BYTES)
-    ends = memory.heap_bytes + np.cumsum(sizes)
-    memory.heap_bytes = int(ends[-1])
-    return np.asarray(HEAP + ends - sizes)
+    ends = used[0] + np.cumsum(sizes)
+    used[0] = ends[-1]
+    return np.asarray(HEAP + _HEAP_HEADER_BYTES + ends - sizes)
 
 
 _FUNCTIONS: dict[str, tuple[int, Callable[..., Array]]] = {

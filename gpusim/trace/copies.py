@@ -3,18 +3,17 @@
 import numpy as np
 
 from gpusim._util.arrays import Array
-from gpusim.launch.buffers import WINDOWS
+from gpusim.launch.buffers import WINDOWS, elements
 from gpusim.ptx.modifiers import ATOMIC_OPERATIONS, type_of, width_bytes
 from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Instruction
 from gpusim.trace.clusters import receiving_rows
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Frame, Slots
-from gpusim.trace.memory import elements
 from gpusim.trace.records import Access, Extent
 from gpusim.trace.semantics import dtype_of
 from gpusim.trace.tensor_maps import Box, box_at
-from gpusim.trace.transfers import Pointer, Transfer, can_update
+from gpusim.trace.transfers import AddressOperand, Transfer, can_update
 from gpusim.trace.values import ZERO, evaluate
 
 _U32, _S32 = np.dtype(np.uint32), np.dtype(np.int32)
@@ -31,7 +30,10 @@ class LimitedRead:
     def __init__(self, instruction: Instruction, program: Program, slots: Slots, moves_data: bool):
         self._instruction, self._moves_data = instruction, moves_data
         self._whole = Transfer(instruction, program, slots, moves_data)
-        self._pointer, self._width = Pointer(instruction, program, slots), width_bytes(instruction)
+        self._pointer, self._width = (
+            AddressOperand(instruction, program, slots),
+            width_bytes(instruction),
+        )
         limits = [slots.source(each, _U32) for each in instruction.sources[1:]]
         self._limit = limits[0] if limits else slots.constant(self._width)
         self._outputs = [slots.destination(each) for each in instruction.destinations]
@@ -75,7 +77,7 @@ class BulkTransfer:
         self._instruction, self._moves_data = instruction, moves_data
         self._is_read, self._pointer = (
             "read" in instruction.opcode,
-            Pointer(instruction, program, slots),
+            AddressOperand(instruction, program, slots),
         )
         self._corner = [slots.source(each, _S32) for each in instruction.coordinates]
         operands = (*instruction.sources[1:], *instruction.destinations)

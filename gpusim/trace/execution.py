@@ -1,7 +1,7 @@
 """Execute a kernel on the CPU, for its values or for its trace."""
 
 import math
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -11,13 +11,13 @@ from gpusim._util.arrays import Array
 from gpusim.errors import GpusimError
 from gpusim.frontends.binding import Bound, KernelLike, bind, configurations, loaded
 from gpusim.frontends.python_kernel import PythonKernel
-from gpusim.launch.arguments import Arguments
-from gpusim.launch.buffers import Buffer
+from gpusim.launch.arguments import Arguments, Unknown
+from gpusim.launch.buffers import REGION_BITS
 from gpusim.launch.launch import Args, Grid, Launch, Shape
+from gpusim.launch.pointers import Binding
 from gpusim.ptx.kernel import Kernel
 from gpusim.ptx.program import program_of
 from gpusim.trace.clusters import by_cluster
-from gpusim.trace.faults import Fault
 from gpusim.trace.memory import Memory
 from gpusim.trace.records import Trace
 from gpusim.trace.taint import refusal
@@ -34,50 +34,41 @@ _BATCH_BYTES = 1 << 28
 class Buffers:
     """The buffers after a run. Index it with the keys of ``args``."""
 
-    def __init__(self, bound: Bound, arguments: Arguments, memory: Memory) -> None:
-        self._arrays, self._arguments, self._memory = bound.arrays, arguments, memory
-
-    @property
-    def printed(self) -> str:
+    def __init__(self, bound: Bound, arguments: Arguments, printed: str) -> None:
+        self._arrays, self._arguments = bound.arrays, arguments
+        self.printed = printed
         """What the kernel wrote with ``printf``."""
-        return "".join(self._memory.printed)
 
     def __getitem__(self, key: object) -> Array:
         array = self._arrays.get(str(key))
         if self._arrays and array is None:
             raise GpusimError(f"argument {key} is no array; give one of {', '.join(self._arrays)}")
-        buffer = given_buffer(self._arguments, array.name if array else key)
-        if buffer.data is not None:
-            return (
-                as_strided(buffer.data, array.shape, array.strides_bytes) if array else buffer.data
-            )
-        try:
-            contents = self._memory.contents(buffer).view(buffer.dtype or np.dtype(np.uint8))
-        except Fault as fault:
-            raise GpusimError(str(fault)) from None
-        return contents.reshape(buffer.shape or -1)
+        binding = given_buffer(self._arguments, array.name if array else key)
+        if (own := binding.array) is not None:
+            return as_strided(own, array.shape, array.strides_bytes) if array else own
+        home, memory = self._arguments.home, self._arguments.memory
+        if home and binding.allocation.base >> REGION_BITS in home.regions:
+            return binding.pointer(home).read()  # a copy, since later launches go on writing
+        return binding.pointer(memory).view()
 
 
-def given_buffer(arguments: Arguments, key: object) -> Buffer:
+def given_buffer(arguments: Arguments, key: object) -> Binding:
     """The buffer that a key names, which must have a size."""
-    buffer = arguments.buffers.get(arguments.field(key))
-    if buffer is None or buffer.size_bytes is None:
+    binding = arguments.binding(key)
+    if binding is None or binding.allocation.size_bytes is None:
         raise GpusimError(
             f"argument {key} is not a buffer of known type and size; "
             f"give it as one, such as --arg '{key}=f32[1024]'"
         )
-    return buffer
+    return binding
 
 
-def tracer_for(kernel: Kernel, launch: Launch, **options: Any) -> Tracer:
+def tracer_for(
+    kernel: Kernel, launch: Launch, warp_size: int = 32, for_values: bool = False
+) -> Tracer:
     """A tracer with its arguments bound."""
-    program = program_of(kernel)
-    return Tracer(
-        program,
-        launch,
-        Arguments(program, launch.args, options.get("for_values", False)),
-        **options,
-    )
+    arguments = Arguments(program_of(kernel), launch.args, for_values)
+    return Tracer(arguments.program, launch, arguments, warp_size, for_values)
 
 
 def run(
@@ -94,15 +85,22 @@ def run(
     if launch.threads > MAX_RUN_THREADS_PER_BLOCK:
         raise GpusimError(f"--block has {launch.threads} threads; CUDA allows at most 1024")
     tracer = tracer_for(kernel, launch, for_values=True)
-    arguments = tracer.arguments
-    if missing := [each for each in arguments.unknowns if not each.is_buffer]:
-        raise GpusimError(f"{kernel.source_path}: {refusal(missing, 'the result')}")
-    memory, size = tracer.memory(), _batch_blocks(tracer)
+    arguments, memory = tracer.arguments, tracer.memory()
+    if missing := list(map(Unknown, arguments.missing)):
+        raise GpusimError(f"{kernel.source_path}: {refusal(arguments, missing, 'the result')}")
+    for _ in execute(tracer, memory, "Running"):
+        pass
+    return Buffers(bound, arguments, "".join(memory.printed))
+
+
+def execute(tracer: Tracer, memory: Memory, stage: str) -> Iterator[Trace]:
+    """Run every block of a launch, a batch at a time, and report progress under ``stage``."""
+    launch, size = tracer.launch, _batch_blocks(tracer)
     _keep_freed_memory()
     for start in range(0, launch.blocks, size):
-        for _ in tracer.pieces(by_cluster(launch, start, start + size), memory):
-            progress.report("Running", start / launch.blocks)
-    return Buffers(bound, arguments, memory)
+        for piece in tracer.pieces(by_cluster(launch, start, start + size), memory):
+            progress.report(stage, start / launch.blocks)
+            yield piece
 
 
 def _bind_any(kernel: KernelLike, launch: Launch) -> Bound:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from gpusim._util.arrays import Array
-from gpusim.launch.arguments import Arguments, Field
+from gpusim.launch.arguments import Arguments
 from gpusim.launch.launch import Launch
-from gpusim.launch.tensor_map import Fields
+from gpusim.launch.parameters import Field
 from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Immediate, Instruction, Operand, Register, Sink, Special, Symbol
 from gpusim.ptx.types import TYPE_BITS
@@ -19,13 +19,22 @@ from gpusim.trace.memory import Locator, Memory
 from gpusim.trace.records import Access
 from gpusim.trace.semantics.table import select
 from gpusim.trace.specials import SPECIALS, Geometry
-from gpusim.trace.values import ZERO, Algebra, Sum, Value
+from gpusim.trace.values import ZERO, Algebra, Sum, Value, evaluate
 
 ALL = -1
 """Every register, as a set of slots."""
 
 REGISTER_TYPES = {1: np.dtype(bool)} | {8 * size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 _NUMBER = np.dtype(np.int64)
+
+Fields = dict[tuple[str, int], Sum]
+"""A tensor map, whose fields a kernel may set for each block."""
+
+
+def map_key(address: Sum) -> bytes:
+    """What identifies the map at an address, which may differ between blocks."""
+    addresses = evaluate(address)
+    return (addresses[:1] if addresses.min() == addresses.max() else addresses).tobytes()
 
 
 class Slots:
@@ -38,7 +47,14 @@ class Slots:
         self.bits = [TYPE_BITS.get(name, 64) for name in types.values()]
         self.initial: list[Value] = [ZERO] * len(types)
         self.specials: dict[str, int] = {}
-        self.tensor_maps = arguments.tensor_maps
+        self.tensor_maps = {
+            map_key(Sum(address)): {name: Sum(value) for name, value in fields.items()}
+            for address, fields in arguments.tensor_maps.items()
+        }
+        self.buffer_marks: dict[int, int] = {}
+        """By base, the mark of each allocation whose contents are not known."""
+        self.reached: dict[Instruction, set[int]] = {}
+        """The bases of the allocations that each access through a stored pointer has touched."""
         self.static_shared_bytes = program.static_bytes("shared")
 
     def set_of(self, names: frozenset[str]) -> int:
@@ -87,10 +103,8 @@ class Slots:
         return len(self.bits) - 1
 
     def _address_of(self, name: str) -> int:
-        buffer = self._arguments.buffers.get(Field(name))
-        is_variable = buffer and name not in self._program.offsets
-        if buffer and is_variable:
-            return buffer.base
+        if name not in self._program.offsets and Field(name) in self._arguments.buffers:
+            return self._arguments.buffers[Field(name)].address
         return self._program.offsets.get(name, self._program.function_addresses.get(name, 0))
 
 

@@ -7,17 +7,16 @@ every wait is taken to succeed, so loops can be skipped, and the engine makes wa
 import numpy as np
 
 from gpusim._util.arrays import Array
-from gpusim.launch.buffers import WINDOWS
+from gpusim.launch.buffers import WINDOWS, elements
 from gpusim.ptx.modifiers import MBARRIER_WAITS
 from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Immediate, Instruction
 from gpusim.trace.clusters import receiving_rows
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Frame, Slots
-from gpusim.trace.memory import elements
 from gpusim.trace.records import Access
 from gpusim.trace.semantics.movement import MBARRIER_COUNT_BITS as _BITS
-from gpusim.trace.transfers import Pointer
+from gpusim.trace.transfers import AddressOperand
 from gpusim.trace.values import ONE, ZERO, Sum
 
 _U32, _WORD = np.dtype(np.uint32), np.dtype(np.int64)
@@ -30,7 +29,7 @@ class Mbarrier:
     """One instruction on an mbarrier."""
 
     def __init__(self, instruction: Instruction, program: Program, slots: Slots) -> None:
-        self._instruction, self._pointer = instruction, Pointer(instruction, program, slots)
+        self._instruction, self._pointer = instruction, AddressOperand(instruction, program, slots)
         self._name = instruction.opcode.removeprefix("mbarrier.")
         self._is_steering = program.waits_steer
         self._is_wait = instruction.opcode in MBARRIER_WAITS

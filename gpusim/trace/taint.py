@@ -1,13 +1,14 @@
 """Follow values that derive from missing arguments, and refuse where they would matter."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
 from gpusim.assumptions import Assumption
 from gpusim.launch.arguments import Arguments, Unknown
+from gpusim.launch.pointers import NOT_GIVEN
 from gpusim.ptx.flow import Flow
 from gpusim.ptx.modifiers import READS_MEMORY, WRITES_MEMORY, space_of, width_bytes
 from gpusim.ptx.program import Program
@@ -56,28 +57,40 @@ class Taint:
     """Marks each steering value with the missing arguments that it depends on."""
 
     def __init__(self, program: Program, arguments: Arguments, slots: Slots) -> None:
-        self._program, self._slots, self._unknowns = program, slots, arguments.unknowns
-        self._scalars = sum(1 << at for at, each in enumerate(self._unknowns) if not each.is_buffer)
-        self._arguments = arguments
+        self._program, self._slots, self._arguments = program, slots, arguments
+        self._unknowns = list(arguments.unknowns())
+        marks = [(each, 1 << at) for at, each in enumerate(self._unknowns)]
+        self._missing = {each.field: mark for each, mark in marks if not each.binding}
+        slots.buffer_marks |= {e.binding.allocation.base: mark for e, mark in marks if e.binding}
+        self._scalars = sum(mark for each, mark in marks if each.is_scalar)
         self._suspects = self._find_suspects(program.flow) if self._unknowns else set()
         self._stored: dict[Instruction, _Stored] = {}
         self._guessed = 0
 
     def assumptions(self) -> Iterator[Assumption]:
-        """What has stood in so far for the buffers that were not given."""
-        if guessed := [each.key for each in self._named(self._guessed)]:
-            yield Assumption(
-                "data",
-                f"Branches depend on the contents of {_listed(guessed)}, not given: "
-                "seeded random numbers stand in.",
-            )
+        """What has stood in so far for the contents that are not known."""
+        for reason, names in _by_reason(self._arguments, self._named(self._guessed)).items():
+            text = f"the contents of {names}, {reason}: seeded random numbers stand in."
+            yield Assumption("data", f"Branches depend on {text}")
         if zeroed := self._arguments.zeroed:
             yield Assumption("data", f"Atomics start from zeros in {_listed(zeroed)}, not given.")
+
+    def behind(self, stores: Iterable[Instruction]) -> list[Unknown]:
+        """What is not known, and has decided so far what some stores wrote, or whether they ran."""
+        marks = (self._stored[each].mark for each in stores if each in self._stored)
+        return self._named(reduce(or_, marks, self._guessed))
+
+    def _marks_loaded(self, instruction: Instruction) -> list[int]:
+        """The mark of each result of a parameter load, or nothing if all were given."""
+        fields = self._arguments.parameters.fields_read(instruction)
+        results = zip(fields, instruction.destinations, strict=False)
+        marks = [self._missing.get(field, 0) for field, to in results if isinstance(to, Register)]
+        return marks if any(marks) else []
 
     def _find_suspects(self, flow: Flow) -> set[str]:
         """The registers that may ever carry a mark."""
         loads = (each for each in self._program.steering if each.opcode in READS_MEMORY)
-        pending = [e for e in loads if space_of(e) != "param" or self._arguments.missing_in(e)]
+        pending = [e for e in loads if space_of(e) != "param" or self._marks_loaded(e)]
         suspects: set[str] = set()
         while pending:
             for name in set(pending.pop().writes) - suspects:
@@ -97,7 +110,7 @@ class Taint:
         choice = _choice(self._program, instruction)
         reads = [self._slots.of[name] for name in instruction.reads if name not in (guard, choice)]
         writes = [self._slots.of[name] for name in instruction.writes]
-        missing = self._arguments.missing_in(instruction)
+        missing = self._marks_loaded(instruction)
         is_load = instruction.opcode in READS_MEMORY and not missing
         stores = self._aliases(instruction) if is_load else []
 
@@ -146,7 +159,7 @@ class Taint:
         def action(frame: Frame) -> None:
             mark = frame.marks[slot]
             if refused := mark & self._scalars if may_guess else mark:
-                raise Fault(refusal(self._named(refused), decides))
+                raise Fault(self._refusal(self._named(refused), decides))
             self._guessed |= mark
 
         return action
@@ -154,20 +167,54 @@ class Taint:
     def _named(self, mark: int) -> list[Unknown]:
         return [each for at, each in enumerate(self._unknowns) if mark >> at & 1]
 
+    def _refusal(self, unknowns: list[Unknown], decides: str) -> str:
+        """Also names the scalars that would be asked for next, so that one retry will do."""
+        arguments, steering = self._arguments, self._program.steering_registers
+        fields = [f for f in arguments.missing if arguments.parameters.loads[f][1].name in steering]
+        later = _scalar_options(
+            arguments, [Unknown(f) for f in fields if Unknown(f) not in unknowns]
+        )
+        more = f"; other addresses or branches need {' '.join(later)}" * bool(later)
+        return refusal(arguments, unknowns, decides) + more
 
-def refusal(unknowns: list[Unknown], decides: str) -> str:
-    """Says what depends on missing arguments, and shows the options to add."""
-    scalars = [each.key for each in unknowns if not each.is_buffer]
-    buffers = [each for each in unknowns if each.is_buffer]
+
+def described(arguments: Arguments, unknowns: list[Unknown]) -> str:
+    """Such as "argument n and the contents of argument x"."""
+    scalars = [key for each in unknowns if each.is_scalar for key in arguments.keys_to_add(each)]
     names = [_listed(scalars)] if scalars else []
-    options = [f"--arg {key}=NUMBER" for key in scalars]
-    if buffers:
-        names.append(f"the contents of {_listed([each.key for each in buffers])}")
-        options += [f"--arg {each.key}=@FILE.npy" for each in buffers]
-        example = f"{buffers[0].key}={buffers[0].element}[LENGTH]:random"
+    for reason, buffers in _by_reason(arguments, unknowns).items():
+        names.append(f"the contents of {buffers}{f', {reason}' * (reason != NOT_GIVEN)}")
+    return " and ".join(names)
+
+
+def refusal(arguments: Arguments, unknowns: list[Unknown], decides: str) -> str:
+    """Says what depends on missing arguments, and shows the options to add."""
+    options = _scalar_options(arguments, unknowns)
+    buffers = [e for e in unknowns if not e.is_scalar and e.reason == NOT_GIVEN and e.field]
+    keys = [key for each in buffers for key in arguments.keys_to_add(each)]
+    if buffers and buffers[0].field:
+        element = arguments.parameters.element(buffers[0].field)
+        example = f"{keys[0]}={element}[LENGTH]:random"
+        if arguments.parameters.holds_pointers(buffers[0].field):
+            example = f"{keys[0]}=[f32[LENGTH],f32[LENGTH]]"
+        options += [f"--arg {key}=@FILE.npy" for key in keys]
         options.append(f"(or made-up data, as in --arg '{example}')")
-    hint = "; +N is the field at byte N of a struct" * any("+" in each.key for each in unknowns)
-    return f"{decides} depends on {' and '.join(names)}; add {' '.join(options)}{hint}"
+    hint = "; +N is the field at byte N of a struct" * any("+" in each for each in options)
+    remedy = f"add {' '.join(options)}{hint}" if options else "give what is missing"
+    return f"{decides} depends on {described(arguments, unknowns)}; {remedy}"
+
+
+def _scalar_options(arguments: Arguments, unknowns: list[Unknown]) -> list[str]:
+    keys = (key for each in unknowns if each.is_scalar for key in arguments.keys_to_add(each))
+    return [f"--arg {key}=NUMBER" for key in keys]
+
+
+def _by_reason(arguments: Arguments, unknowns: list[Unknown]) -> dict[str, str]:
+    """For each reason why contents are not known, the buffers to which it applies."""
+    keys: dict[str, list[str]] = {}
+    for each in (each for each in unknowns if not each.is_scalar):
+        keys.setdefault(each.reason, []).extend(arguments.keys_to_add(each))
+    return {reason: _listed(each) for reason, each in keys.items()}
 
 
 def _listed(keys: list[str]) -> str:

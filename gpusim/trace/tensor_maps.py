@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusim._util.arrays import Array
-from gpusim.launch.tensor_map import ELEMENT_TYPES, MAX_BOX, SWIZZLES_BYTES, Fields, map_key
+from gpusim.launch.tensor_map import ELEMENT_TYPES, MAX_BOX, SWIZZLES_BYTES
 from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Address, Immediate, Instruction
 from gpusim.ptx.types import TYPE_BITS
 from gpusim.trace.faults import Fault
-from gpusim.trace.frame import Frame, Slots
+from gpusim.trace.frame import Fields, Frame, Slots, map_key
 from gpusim.trace.records import Extent
-from gpusim.trace.transfers import Pointer
+from gpusim.trace.transfers import AddressOperand
 from gpusim.trace.values import ONE, ZERO, Sum, Value, evaluate
 
 _FIELDS = {"global_address", "rank", "box_dim", "global_dim", "global_stride", "element_stride"}
@@ -62,7 +62,7 @@ class Box(NamedTuple):
         return address.ravel(), np.ravel(is_inside)
 
 
-def box_at(frame: Frame, pointer: Pointer) -> Box:
+def box_at(frame: Frame, pointer: AddressOperand) -> Box:
     """The map that an instruction points to."""
     fields = _fields_at(frame, pointer)
     number, swizzle = (_uniform(fields, name) for name in ("elemtype", "swizzle_mode"))
@@ -78,7 +78,7 @@ def box_at(frame: Frame, pointer: Pointer) -> Box:
     return Box(fields, ELEMENT_TYPES[number], sizes, SWIZZLES_BYTES[swizzle])
 
 
-def _fields_at(frame: Frame, pointer: Pointer) -> Fields:
+def _fields_at(frame: Frame, pointer: AddressOperand) -> Fields:
     fields = frame.tensor_maps.get(_key(frame, pointer), {})
     if ("global_address", 0) not in fields:
         raise Fault(
@@ -88,7 +88,7 @@ def _fields_at(frame: Frame, pointer: Pointer) -> Fields:
     return fields
 
 
-def _key(frame: Frame, pointer: Pointer) -> bytes:
+def _key(frame: Frame, pointer: AddressOperand) -> bytes:
     return map_key(_for_each_block(frame, pointer(frame)[0]))
 
 
@@ -122,11 +122,13 @@ class MapOperation:
     def __init__(self, instruction: Instruction, program: Program, slots: Slots) -> None:
         self._opcode = instruction.opcode
         self._outputs = [slots.destination(each) for each in instruction.destinations]
-        self._pointer = Pointer(instruction, program, slots)
+        self._pointer = AddressOperand(instruction, program, slots)
         names = _FIELDS.intersection(instruction.modifiers)
         match self._opcode, instruction.sources[1:]:
             case "tensormap.cp_fenceproxy", (Address() as source, _):
-                self._source = Pointer(Instruction("", ("shared",), (source,)), program, slots)
+                self._source = AddressOperand(
+                    Instruction("", ("shared",), (source,)), program, slots
+                )
             case "tensormap.replace", ((value,) | (Immediate(), value)) as rest if len(names) == 1:
                 axis = rest[0].value if len(rest) == 2 and isinstance(rest[0], Immediate) else 0
                 self._field, self._value = (names.pop(), int(axis)), slots.source(value, _NUMBER)

@@ -10,7 +10,7 @@ from gpusim._util.arrays import Array
 from gpusim.assumptions import Assumption
 from gpusim.errors import GpusimError
 from gpusim.launch.arguments import Arguments
-from gpusim.launch.buffers import MAX_STORED_BYTES, Buffer, window
+from gpusim.launch.buffers import MAX_STORED_BYTES, Allocation
 from gpusim.launch.launch import Launch
 from gpusim.ptx.flow import EXIT, BasicBlock, Loop
 from gpusim.ptx.program import Program
@@ -20,7 +20,7 @@ from gpusim.trace.faults import EndlessWait, Fault
 from gpusim.trace.frame import ALL, Frame
 from gpusim.trace.loops import ENDLESS, LoopFacts, Visit
 from gpusim.trace.masks import Mask
-from gpusim.trace.memory import Memory
+from gpusim.trace.memory import Memory, window
 from gpusim.trace.records import Step, Trace
 from gpusim.trace.skipping import Budget
 from gpusim.trace.warp_sync import WarpSync, WarpSyncs
@@ -48,7 +48,7 @@ class Tracer:
         self.arguments, self.for_values = arguments, for_values
         self.decoder = Decoder(program, arguments, for_values)
         flow, slots = program.flow, self.decoder.slots
-        self.order = flow.order
+        self.order, self.reached = flow.order, slots.reached
         self.loops = {loop: LoopFacts(program, loop, slots) for loop in flow.loops}
         self.position = {each: at for at, each in enumerate(flow.order)}
         self.headed = {loop.header: loop for loop in flow.loops}
@@ -105,7 +105,7 @@ class _Batch:
         self._piece_work = _PIECE_WORK if budget else _PIECE_WORK_PER_LANE * lanes
         self._windows = list(self._make_windows())
 
-    def _make_windows(self) -> Iterator[Buffer]:
+    def _make_windows(self) -> Iterator[Allocation]:
         tracer, (blocks, threads) = self._tracer, self._frame.shape
         program = tracer.program
         yield window("param", program.static_bytes("param"), tracer.arguments.parameter_bytes)

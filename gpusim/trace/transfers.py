@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpusim._util.arrays import Array
-from gpusim.launch.buffers import WINDOWS, Buffer
+from gpusim.launch.buffers import WINDOWS, Allocation
 from gpusim.ptx.modifiers import (
     ATOMIC_OPERATIONS,
     ATOMICS,
@@ -15,6 +15,7 @@ from gpusim.ptx.modifiers import (
     type_of,
     width_bytes,
 )
+from gpusim.ptx.pointers import LOADED
 from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Instruction, Symbol
 from gpusim.ptx.types import TYPE_BITS
@@ -36,7 +37,7 @@ _OTHER_PRECISION: dict[str, dict[np.dtype[Any], str]] = {
 _FIRST = np.zeros((1, 1), np.int64)
 
 
-class Pointer:
+class AddressOperand:
     """The address operand of an instruction."""
 
     def __init__(self, instruction: Instruction, program: Program, slots: Slots) -> None:
@@ -67,8 +68,10 @@ class Transfer:
         self._is_steering = instruction in program.steering
         self._is_load = instruction.opcode in LOADS
         self._operation = self._decode_operation()
-        self._width = width_bytes(instruction)
-        self._pointer = Pointer(instruction, program, slots)
+        self._width, self._marks = width_bytes(instruction), slots.buffer_marks
+        is_indirect = LOADED in program.pointers.roots(instruction)
+        self._reached = slots.reached.setdefault(instruction, set()) if is_indirect else None
+        self._pointer = AddressOperand(instruction, program, slots)
         if space_of(instruction) == "const" and not self._is_load:
             raise Fault("constant memory is read-only; use a __device__ variable")
         if moves_data:
@@ -107,6 +110,8 @@ class Transfer:
         address, hops = self._pointer(frame)
         targets = frame.locator.locate(address, frame.mask, self._width)
         for buffer, mask in targets:
+            if self._reached is not None and buffer.space == "global":
+                self._reached.add(buffer.base)
             if not frame.memory.for_values:
                 recorded = address.plus(-buffer.base) if buffer.space in WINDOWS else address
                 frame.accesses.append(Access(self._instruction, buffer.space, recorded, mask))
@@ -114,17 +119,17 @@ class Transfer:
             self._move(frame, address, hops, targets)
 
     def _move(
-        self, frame: Frame, address: Sum, hops: Array | None, targets: list[tuple[Buffer, Mask]]
+        self, frame: Frame, address: Sum, hops: Array | None, targets: list[tuple[Allocation, Mask]]
     ) -> None:
         results: list[Any] = []
         frame.loaded_marks = 0
         for buffer, mask in targets:
             if meant := self._meant_type(frame, buffer, address, mask):
                 raise Fault(
-                    f"it accesses argument {buffer.label} as {meant}, but that holds "
+                    f"it accesses {buffer.label} as {meant}, but that holds "
                     f"{buffer.dtype}; give it as {meant}"
                 )
-            frame.loaded_marks |= buffer.unknown
+            frame.loaded_marks |= self._marks.get(buffer.base, 0)
             offset = address.plus(-buffer.base)
             if hops is not None and buffer.space == "shared" and buffer.data is not None:
                 offset = frame.algebra.add(offset, frame.algebra.lift(hops * buffer.data.shape[2]))
@@ -135,7 +140,7 @@ class Transfer:
         for slot, result in zip(self._outputs, results, strict=False):
             frame.write_array(slot, result)
 
-    def _meant_type(self, frame: Frame, buffer: Buffer, address: Sum, mask: Mask) -> str | None:
+    def _meant_type(self, frame: Frame, buffer: Allocation, address: Sum, mask: Mask) -> str | None:
         """The type that a buffer should have been given in, if it has another.
 
         A compiler may read just one half of 64-bit integers, but not a half that varies by lane.
@@ -148,7 +153,7 @@ class Transfer:
             return "int32" if active.min() != active.max() else None
         return self._mistaken.get(buffer.dtype)
 
-    def _made_up(self, frame: Frame, buffer: Buffer, offset: Sum) -> list[Array]:
+    def _made_up(self, frame: Frame, buffer: Allocation, offset: Sum) -> list[Array]:
         """What a buffer holds by rule, or nothing if its contents must be stored."""
         if not (frame.memory.is_virtual(buffer) and (self._is_load or buffer.unknown)):
             return []
@@ -161,7 +166,7 @@ class Transfer:
         frame.algebra.work += (2 + 8 * self._count) * index.size
         return [buffer.random(index + k, dtype).view(self._dtype) for k in range(self._count)]
 
-    def _held(self, frame: Frame, buffer: Buffer, offset: Sum, mask: Mask) -> list[Array]:
+    def _held(self, frame: Frame, buffer: Allocation, offset: Sum, mask: Mask) -> list[Array]:
         end = 0 if buffer.size_bytes else frame.locator.active_bounds(offset, mask)[1] + self._width
         memory = frame.memory.typed(buffer, self._dtype, not self._is_load, end)
         start, index = self._index(frame, buffer, offset)
@@ -176,7 +181,7 @@ class Transfer:
             self._store(frame, memory[start + k :], index, values, mask)
         return []
 
-    def _index(self, frame: Frame, buffer: Buffer, offset: Sum) -> tuple[int, Array]:
+    def _index(self, frame: Frame, buffer: Allocation, offset: Sum) -> tuple[int, Array]:
         """Each lane's element number, as a common start and an array that accesses can share.
 
         Shared and local memory hold a row for each owner.

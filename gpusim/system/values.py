@@ -1,0 +1,84 @@
+"""What a program's buffers hold after each step, as far as any launch comes to need it."""
+
+from functools import partial
+from typing import Any
+from weakref import WeakSet
+
+from gpusim.errors import GpusimError
+from gpusim.launch.buffers import REGION_BITS, Allocation, Pending
+from gpusim.launch.literals import Mapped
+from gpusim.launch.memory import DeviceMemory, Pointer, allocation_of
+from gpusim.system.buffers import Buffer
+from gpusim.trace.deferred import DeferredLaunch
+
+_MOST_OLD_BYTES = 1 << 30
+"""Of former contents, which launches that nothing has needed yet would read."""
+
+
+class Values:
+    """The GPU's memory, and each buffer's twin on the host. Steps count in the order of issue."""
+
+    def __init__(self) -> None:
+        self.memory = DeviceMemory()
+        self.buffers: dict[int, Buffer] = {}
+        """By base address."""
+        self._on_host: dict[Buffer, Allocation] = {}
+        self._computed: WeakSet[Allocation] = WeakSet()
+
+    def pointer(self, buffer: Buffer, position: int | None = None) -> Pointer:
+        """Where a buffer lies. It gets its address when first asked, as a parameter if it can."""
+        whole = buffer.whole or buffer
+        if whole not in self._on_host:
+            contents = Mapped(whole.contents) if whole.memory == "zero-copy" else whole.contents
+            allocation = self.memory.add(allocation_of(contents, f"buffer {whole.name}"), position)
+            self._on_host[whole], self.buffers[allocation.base] = allocation, whole
+        address = self._on_host[whole].base + buffer.start_bytes
+        return Pointer(
+            self.memory, address, address + buffer.size_bytes if buffer.is_fenced else None
+        )
+
+    def pointed(self, value: Any, position: int | None = None) -> Any:
+        """An argument with a pointer in place of each buffer, in a table too."""
+        if isinstance(value, list | tuple):
+            return [self.pointed(each) for each in value]
+        if isinstance(value, Pointer):
+            raise GpusimError("a program has a memory of its own; get buffers from Program.buffer")
+        return self.pointer(value, position) if isinstance(value, Buffer) else value
+
+    def copy(self, buffer: Buffer, is_upload: bool) -> None:
+        """Make one twin of a buffer equal to the other."""
+        if (host := self._on_host.get(whole := buffer.whole or buffer)) is None:
+            return  # no launch has had it yet, so the two are equal
+        device = self.memory.regions[host.base >> REGION_BITS]
+        source, target = (host, device) if is_upload else (device, host)
+        if source is not target and buffer.size_bytes < whole.size_bytes:
+            span = slice(buffer.start_bytes, buffer.start_bytes + buffer.size_bytes)
+            source = target.holding(pending=Pending(partial(_patched, span), (target, source)))
+        if is_upload:
+            self.memory.store(source)
+        else:
+            self._on_host[whole] = source
+
+    def steering(self, launch: DeferredLaunch) -> list[Allocation]:
+        """The allocations that decide a launch's addresses and branches, with their contents."""
+        allocations = launch.steering()
+        if new := [e for e in allocations if e.data is not None and e not in self._computed]:
+            self._computed.update(new)
+            self._free_old_contents()
+        return allocations
+
+    def _free_old_contents(self) -> None:
+        present = {*self.memory.regions.values(), *self._on_host.values()}
+        if sum(e.size_bytes or 0 for e in self._computed if e not in present) > _MOST_OLD_BYTES:
+            for allocation in present:
+                allocation.resolved()
+
+
+def _patched(span: slice, target: Allocation, source: Allocation) -> Allocation:
+    if source.fingerprint() == target.fingerprint() or target.unknown:
+        return target
+    if source.unknown:
+        return source
+    data = target.copied()
+    data[span] = (source.copied() if source.data is None else source.data)[span]
+    return target.holding(data)

@@ -1,0 +1,194 @@
+"""Launches whose stores are computed only when something comes to need them.
+
+Each allocation that such a launch may write gets pending contents. Computing those executes just
+the instructions that feed its stores, on just the allocations that those read.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusim._util.arrays import Array
+from gpusim.errors import inside
+from gpusim.frontends.binding import bind
+from gpusim.launch.arguments import Arguments, kept_variables
+from gpusim.launch.buffers import HEAP, REGION_BITS, Allocation, Pending
+from gpusim.launch.launch import Launch, keyed
+from gpusim.launch.memory import DeviceMemory
+from gpusim.launch.parameters import Field, parameters_of
+from gpusim.launch.pointers import NOT_GIVEN
+from gpusim.ptx.kernel import Kernel
+from gpusim.ptx.modifiers import READS_MEMORY, WRITES_MEMORY, width_bytes
+from gpusim.ptx.pointers import LOADED, Root
+from gpusim.ptx.program import Program, program_of
+from gpusim.trace.execution import execute
+from gpusim.trace.records import Trace
+from gpusim.trace.taint import described
+from gpusim.trace.tracer import Tracer
+
+
+class _Reach(NamedTuple):
+    """Some regions of memory, and whether a stored pointer may lead to others."""
+
+    regions: frozenset[int]
+    is_indirect: bool
+
+
+class DeferredLaunch:
+    """A launch with its pointers into a memory. It may be applied to that any number of times."""
+
+    def __init__(self, kernel: Kernel, launch: Launch, memory: DeviceMemory) -> None:
+        program, args = program_of(kernel), keyed(launch.args)
+        given = [parameters_of(program).key(key).field for key in args]
+        args |= kept_variables(program, memory, given, may_add=True)
+        self.kernel, self.launch, self._memory = kernel, replace(launch, args=args), memory
+        self._variables = len(memory.variables)
+        self._bound = bind(kernel, self.launch).launch
+        arguments = Arguments(program, self._bound.args, home=memory)
+        self._program = program = arguments.program
+        kept = (
+            each
+            for each in arguments.buffers.items()
+            if each[1].address >> REGION_BITS in memory.regions
+        )
+        self.bases = {field: binding.allocation.base for field, binding in kept}
+        """The allocation behind each pointer that leads into the memory."""
+        passed = {each.allocation.base >> REGION_BITS for each in arguments.bindings}
+        self._passed = passed & memory.regions.keys() | {HEAP >> REGION_BITS}
+        if program.pointers.escape():
+            memory.escaped |= self._passed
+        self._steering = self._read_by(program)
+        stored = program.global_roots(program.flow.instructions(), WRITES_MEMORY)
+        self._stored = stored | ({LOADED} if program.mallocs else set())
+        self._written = self._reach(self._stored)
+        self._slices: dict[int, tuple[Program, _Reach]] = {}
+        self._latest: dict[int, tuple[object, Allocation]] = {}
+
+    def current(self) -> "DeferredLaunch":
+        """Itself, unless another kernel has since written a variable, which this one may read."""
+        is_stale = self._variables != len(self._memory.variables)
+        return DeferredLaunch(self.kernel, self.launch, self._memory) if is_stale else self
+
+    def steering(self) -> list[Allocation]:
+        """The allocations that decide its addresses and branches, computed as they are now."""
+        return [self._memory.regions[at].resolved() for at in self._within(self._steering)]
+
+    def apply(self) -> None:
+        """Have the memory hold what the launch leaves in it. Nothing is computed yet."""
+        regions, written = self._memory.regions, []
+        for at in self._within(self._written):
+            inputs = tuple(regions[each] for each in self._within(self._slice(at)[1]))
+            pending = Pending(partial(self._computed, regions[at]), inputs)
+            written.append(regions[at].holding(pending=pending))
+        for allocation in written:
+            self._memory.store(allocation)
+
+    def _reach(self, roots: Iterable[Root]) -> _Reach:
+        fields = [Field(root.name, root.offset) for root in roots]
+        regions = frozenset(self.bases[f] >> REGION_BITS for f in fields if f in self.bases)
+        return _Reach(regions, any(not each.name for each in fields))
+
+    def _read_by(self, program: Program) -> _Reach:
+        reach = self._reach(program.global_roots(program.steering, READS_MEMORY))
+        heap = {HEAP >> REGION_BITS} if program.mallocs else set()
+        return reach._replace(regions=reach.regions | heap)
+
+    def _within(self, reach: _Reach) -> Iterable[int]:
+        if not reach.is_indirect:
+            return reach.regions
+        return sorted(reach.regions | self._passed | self._memory.escaped)
+
+    def _slice(self, region: int) -> tuple[Program, _Reach]:
+        """The program that computes one allocation, and what that reads."""
+        if region not in self._slices:
+            roots = (r for r in self._stored if region in self._reach([r]).regions or not r.name)
+            program = program_of(self.kernel, self._program.aliases, frozenset(roots))
+            self._slices[region] = program, self._read_by(program)
+        return self._slices[region]
+
+    def _computed(self, before: Allocation, *inputs: Allocation) -> Allocation:
+        """What the launch leaves in one allocation. A loop often repeats it on the same inputs."""
+        is_at_hand = before in inputs or not (before.pending or before.unknown)
+        if is_at_hand and before.unknown:
+            return before
+        if not is_at_hand:  # it may be overwritten whole, and then what it held does not matter
+            return self._overwritten(before, inputs)
+        region, key = (
+            before.base >> REGION_BITS,
+            [(e.base, e.fingerprint()) for e in (before, *inputs)],
+        )
+        if region not in self._latest or self._latest[region][0] != key:
+            self._latest[region] = key, self._executed(before, inputs)
+        return self._latest[region][1]
+
+    def _overwritten(self, before: Allocation, inputs: Sequence[Allocation]) -> Allocation:
+        coverage = _Coverage(before, self._slice(before.base >> REGION_BITS)[0])
+        after = self._executed(before.holding(), inputs, coverage)
+        if after.unknown or coverage.is_whole:
+            return after
+        if coverage.is_unclear:
+            return before.holding(
+                pending=Pending(partial(self._computed, before), (*inputs, before))
+            )
+        return before.holding(pending=Pending(partial(coverage.merged, after), (before,)))
+
+    def _executed(
+        self, before: Allocation, inputs: Sequence[Allocation], coverage: "_Coverage | None" = None
+    ) -> Allocation:
+        region, name = before.base >> REGION_BITS, self.kernel.name
+        program, start = self._slice(region)[0], DeviceMemory()
+        # Other allocations are only written, if anything, so zeros will do for them.
+        for allocation in (*(e.holding() for e in self._memory.regions.values()), *inputs, before):
+            start.store(allocation)
+        arguments = Arguments(program_of(self.kernel), self._bound.args, home=start)
+        tracer = Tracer(program, self._bound, arguments)
+        memory = tracer.memory()
+        with inside(f"computing what {name} writes to {before.label}"):
+            for piece in execute(tracer, memory, f"Computing what {name} writes to {before.label}"):
+                if coverage:
+                    coverage.add(piece)
+        after = memory.device.fork().regions[region]
+        unknowns = tracer.decoder.taint.behind(program.output_stores)
+        if not unknowns or (after is before and region not in self._written.regions):
+            return after
+        earlier = (each.reason for each in unknowns if each.reason != NOT_GIVEN)
+        reason = f"which {name} computes from {described(arguments, unknowns)}, not given"
+        inherited = next(earlier, None)
+        return before.holding(is_random=True, unknown=inherited or reason)
+
+
+class _Coverage:
+    """Which parts of an allocation some stores have written."""
+
+    def __init__(self, allocation: Allocation, program: Program) -> None:
+        self._base, self._stores = allocation.base, set(program.output_stores)
+        is_plain = all(each.opcode == "st" for each in self._stores)
+        self.is_unclear = not (is_plain and allocation.size_bytes)
+        widths = () if self.is_unclear else map(width_bytes, self._stores)
+        self._unit_bytes = math.gcd(allocation.size_bytes or 1, *widths)
+        units = 0 if self.is_unclear else (allocation.size_bytes or 0) // self._unit_bytes
+        self._is_written = np.zeros(units, bool)
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.is_unclear and bool(self._is_written.all())
+
+    def add(self, piece: Trace) -> None:
+        for step in () if self.is_unclear else piece.steps:
+            for access in (each for each in step.accesses if each.instruction in self._stores):
+                first = (access.addresses - self._base) // self._unit_bytes
+                first = first[(first >= 0) & (first < len(self._is_written))]
+                for at in range(width_bytes(access.instruction) // self._unit_bytes):
+                    self._is_written[first + at] = True
+
+    def merged(self, after: Allocation, before: Allocation) -> Allocation:
+        """What was written, and elsewhere what was there before."""
+        if before.unknown or after.data is None:
+            return before
+        data: Array = before.copied()
+        np.copyto(data, after.data, where=self._is_written.repeat(self._unit_bytes))
+        return before.holding(data)

@@ -105,7 +105,8 @@ class Pointers:
             return False
         a, b = self.roots(first), self.roots(second)
         if all(root.name for root in a | b):
-            return any(x == y or (x[1:], y[1:]) in self._aliases for x in a for y in b)
+            pairs = ((x[1:], y[1:]) for x in a for y in b if "param" not in (x.space, y.space))
+            return not (a.isdisjoint(b) and self._aliases.isdisjoint(pairs))
         return not set(self.spaces(first)).isdisjoint(self.spaces(second))
 
     def _is_bookkeeping(self, load: Instruction) -> bool:

@@ -18,7 +18,7 @@ from typing import Any
 
 from gpusim._util.paths import cache_folder, private_temporary_folder
 
-_FORMAT = 3
+_FORMAT = 4
 _MAX_FOLDER_BYTES = 256 << 20
 _MAX_IDLE_S = 30 * 24 * 3600
 _OWN_NAME = re.compile(

@@ -1,6 +1,5 @@
 """CuPy's ``RawKernel`` and ``RawModule``. CuPy needs a driver, so NVRTC is called as it would."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,11 +8,11 @@ from typing import Any
 import cupy
 
 from gpusim.errors import GpusimError
-from gpusim.frontends.debug_build import PREAMBLE, read_members
 from gpusim.frontends.entries import parse_kernel
 from gpusim.frontends.nvrtc import compile_source
+from gpusim.frontends.parameters import PREAMBLE, with_parameters
 from gpusim.frontends.python_kernel import nearest_architecture
-from gpusim.frontends.signatures import parameter_names, signatures_in_source
+from gpusim.frontends.signatures import signatures_in_source
 from gpusim.ptx.kernel import Kernel
 
 _CUPY_OPTIONS = (
@@ -24,27 +23,19 @@ _CUPY_OPTIONS = (
 """What CuPy adds to the user's options."""
 
 
-def load_raw(raw: Any, kernel: str | None, options: Sequence[str], arch: int | None) -> Kernel:
-    """Compile a ``RawKernel``, or the named kernel of a ``RawModule``, with further options."""
+def load_raw(
+    raw: Any, kernel: str | None, macros: dict[str, str], folders: list[str], arch: int | None
+) -> Kernel:
+    """Compile a ``RawKernel``, or the named kernel of a ``RawModule``."""
     if not isinstance(raw, cupy.RawKernel | cupy.RawModule) or not raw.code:
         raise GpusimError(
             f"cannot load this {type(raw).__name__}; give a RawKernel or RawModule made from code"
         )
-    wanted = kernel or getattr(raw, "name", None)
-    instances = tuple(getattr(raw, "name_expressions", None) or ())
-    target = f"-arch=compute_{nearest_architecture(arch)}"
-    file = f"{type(raw).__name__}.cu"
-    options = (*raw.options, *options, *_CUPY_OPTIONS, target)
+    file, instances = f"{type(raw).__name__}.cu", tuple(getattr(raw, "name_expressions", ()) or ())
+    given = [f"-D{name}={text}" for name, text in macros.items()] + [f"-I{at}" for at in folders]
+    options = (*raw.options, *given, *_CUPY_OPTIONS, f"-arch=compute_{nearest_architecture(arch)}")
+    ptx = compile_source(raw.code, file, options, instances)
+    found = parse_kernel(ptx, kernel or getattr(raw, "name", None), f"{file} (PTX)")
     debug_ptx = partial(compile_source, PREAMBLE + raw.code, file, (*options, "-G"), instances)
-    loaded = parse_kernel(
-        compile_source(raw.code, file, options, instances), wanted, f"{file} (PTX)"
-    )
-    signatures = signatures_in_source(raw.code)
-    return replace(
-        loaded,
-        parameter_names=parameter_names(signatures, loaded.name, len(loaded.entry.parameters)),
-        source_path=file,
-        compiled_from=file,
-        source_code=raw.code,
-        read_members=partial(read_members, debug_ptx, loaded.entry.name),
-    )
+    found = with_parameters(found, signatures_in_source(raw.code), debug_ptx)
+    return replace(found, source_path=file, compiled_from=file, source_code=raw.code)

@@ -1,14 +1,14 @@
 """Load a kernel from a file, or from another library's kernel object."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, overload
 
 from gpusim._util.extras import require
 from gpusim.errors import GpusimError
 from gpusim.frontends.entries import parse_kernel
-from gpusim.frontends.preprocessing import Folders, header_folders, macros
+from gpusim.frontends.preprocessing import Folders, Source, header_folders, macros
 from gpusim.frontends.python_kernel import PythonKernel
 from gpusim.ptx.kernel import Kernel
 from gpusim.ptx.parser import GET_PTX, check_size
@@ -54,10 +54,14 @@ def load(
     library, keywords = _library(source), {**(constexprs or {}), **keywords}
     if keywords and library != "triton":
         raise GpusimError(f"load takes {', '.join(keywords)} only with a Triton kernel; drop it")
+    defined = macros(defines or {})
     if isinstance(source, str | os.PathLike):
-        return _load_file(os.fspath(source), kernel, defines or {}, header_folders(include), arch)
+        return _load_file(os.fspath(source), kernel, defined, header_folders(include), arch)
     if library == "cupy":
-        return _load_cupy(source, kernel, defines or {}, header_folders(include), arch)
+        require("cuda", "cupy", "A CuPy kernel")
+        from gpusim.frontends.cupy_raw import load_raw
+
+        return load_raw(source, kernel, defined, header_folders(include), arch)
     if library and (defines or include):
         raise GpusimError("a Python function has no macros or headers; drop defines and include")
     if library == "triton":
@@ -81,37 +85,19 @@ def _library(source: object) -> str | None:
     return next((name for name in packages if name in ("triton", "numba", "cupy")), None)
 
 
-def _load_cupy(
-    raw: object,
-    kernel: str | None,
-    defines: Mapping[str, object],
-    folders: Sequence[str],
-    arch: int | None,
-) -> Kernel:
-    require("cuda", "cupy", "A CuPy kernel")
-    from gpusim.frontends.cupy_raw import load_raw
-
-    options = [f"-D{name}={text}" for name, text in macros(defines).items()]
-    return load_raw(raw, kernel, [*options, *(f"-I{folder}" for folder in folders)], arch)
-
-
 def _load_file(
-    path: str,
-    kernel: str | None,
-    defines: Mapping[str, object],
-    folders: Sequence[str],
-    arch: int | None,
+    path: str, kernel: str | None, defined: dict[str, str], folders: list[str], arch: int | None
 ) -> Kernel:
     content, suffix = _read(path), Path(path).suffix.lower()
     if suffix == ".cl":
         from gpusim.frontends.opencl import load_opencl
 
-        return load_opencl(path, kernel, defines, folders)
+        return load_opencl(Source.of(path, content, defined, folders), kernel)
     if suffix == ".cu":
         from gpusim.frontends.nvcc import load_cuda
 
-        return load_cuda(path, content, kernel, defines, folders, arch)
-    if defines:
+        return load_cuda(Source.of(path, content, defined, folders), kernel, arch)
+    if defined:
         raise GpusimError(f"{path}: PTX is already compiled; drop -D, or give the .cu file")
     return parse_kernel(content.decode(errors="replace"), kernel, path)
 

@@ -7,9 +7,8 @@ from typing import Any
 from cuda.bindings import nvrtc
 
 from gpusim._util import progress
-from gpusim.errors import GpusimError
 from gpusim.frontends.python_kernel import blamed_on
-from gpusim.frontends.toolkit import compiler_messages, find_toolkit
+from gpusim.frontends.toolkit import compile_error, find_toolkit
 
 
 @lru_cache(maxsize=64)
@@ -32,9 +31,7 @@ def compile_source(
         log = _text(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
     finally:
         nvrtc.nvrtcDestroyProgram(program)
-    raise GpusimError(
-        f"{file}: NVRTC cannot compile it; correct the code or options\n{compiler_messages(log)}"
-    )
+    raise compile_error("NVRTC", file, log, "correct the code or options")
 
 
 def _headers() -> list[str]:

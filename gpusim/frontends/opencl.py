@@ -3,15 +3,14 @@
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from gpusim._util import progress
 from gpusim.errors import GpusimError
 from gpusim.frontends.entries import parse_kernel
-from gpusim.frontends.preprocessing import wrapper
-from gpusim.frontends.toolkit import compiler_messages, run_program, scratch_folder
+from gpusim.frontends.preprocessing import Source
+from gpusim.frontends.toolkit import compile_error, run_program, scratch_folder
 from gpusim.ptx.kernel import Kernel
 
 _LIBRARY = "nvptx64--nvidiacl.bc"
@@ -35,15 +34,10 @@ def find_compiler() -> tuple[str, Path] | None:
     return (clang, library.absolute()) if clang and library else None
 
 
-def load_opencl(
-    path: str, kernel: str | None, defines: Mapping[str, object], folders: Sequence[str]
-) -> Kernel:
+def load_opencl(source: Source, kernel: str | None) -> Kernel:
     """One kernel of a ``.cl`` file."""
-    source = Path(path).absolute().as_posix()
-    ptx, ir, headers = _compile(
-        path, source, wrapper(source, _MISSING_BUILT_INS | dict(defines)), folders
-    )
-    loaded = parse_kernel(ptx, kernel, f"{path} (PTX)")
+    ptx, ir, headers = _compile(source._replace(macros=_MISSING_BUILT_INS | source.macros))
+    loaded = parse_kernel(ptx, kernel, f"{source.path} (PTX)")
     names, spaces = (_metadata(ir, loaded.entry.name, key) for key in ("name", "addr_space"))
     parameters = tuple(
         replace(parameter, is_pointer=space in (_GLOBAL, _CONSTANT))
@@ -53,40 +47,35 @@ def load_opencl(
         loaded,
         entry=replace(loaded.entry, parameters=parameters),
         parameter_names=tuple(names),
-        source_path=path,
-        compiled_from=source,
+        source_path=source.path,
+        compiled_from=source.absolute,
         headers=headers,
         shared_pointers=tuple(at for at, space in enumerate(spaces) if space == _LOCAL),
     )
 
 
-def _compile(
-    path: str, source: str, text: str, folders: Sequence[str]
-) -> tuple[str, str, tuple[str, ...]]:
+def _compile(source: Source) -> tuple[str, str, tuple[str, ...]]:
     """The PTX, the LLVM IR, which alone describes the parameters, and the included files."""
     if (found := find_compiler()) is None:
         raise GpusimError(
-            f"{path}: compiling OpenCL needs clang and libclc; install them (on Debian, "
+            f"{source.path}: compiling OpenCL needs clang and libclc; install them (on Debian, "
             "`apt install clang libclc-14`), or set GPUSIM_CLANG to the program and "
             f"GPUSIM_LIBCLC to the folder of {_LIBRARY}"
         )
     clang, library = found
-    progress.report(f"Compiling {Path(path).name}")
-    command = [clang, *_OPTIONS, *(f"-I{each}" for each in folders), "kernel.cl"]
+    progress.report(f"Compiling {Path(source.path).name}")
+    command = [clang, *_OPTIONS, *(f"-I{each}" for each in source.folders), "kernel.cl"]
     linking = ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(library)]
     with scratch_folder() as folder:
 
         def output(*options: str) -> str:
             succeeded, printed = run_program([*command, *options, "-o", "out"], folder)
             if not succeeded:
-                raise GpusimError(
-                    f"{path}: clang cannot compile it; correct the source, or add macros with -D "
-                    f"and folders of headers with -I\n"
-                    + compiler_messages(printed.replace(source, path))
-                )
+                printed = printed.replace(source.absolute, source.path)
+                raise compile_error("clang", source.path, printed)
             return (folder / "out").read_text("utf-8", "replace")
 
-        (folder / "kernel.cl").write_text(text, "utf-8", "surrogateescape")
+        (folder / "kernel.cl").write_text(source.wrapper(), "utf-8", "surrogateescape")
         ir = output("-emit-llvm", "-O0", *_LIST_HEADERS)
         headers = (folder / "headers").read_text("utf-8", "surrogateescape").splitlines()
         return output("-O3", "-gline-directives-only", *linking), ir, tuple(headers)

@@ -1,10 +1,12 @@
-"""Macros and header folders, checked once for every compiler of a C dialect."""
+"""A source file with its macros and header folders, as nvcc, NVRTC and clang are given them."""
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple, Self
 
+from gpusim._util import cache
 from gpusim.errors import GpusimError
 
 Folders = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
@@ -23,12 +25,27 @@ def macros(defines: Mapping[str, object]) -> dict[str, str]:
     return texts
 
 
-def wrapper(source: str, defines: Mapping[str, object]) -> str:
-    """A small file that defines the macros and includes the source."""
-    if re.search(r'["\r\n]', source):
-        raise GpusimError(f"{source}: #include takes no quote or line break in a path; rename it")
-    lines = [f"#define {name} {text}\n" for name, text in macros(defines).items()]
-    return "".join(lines) + f'#include "{source}"\n'
+class Source(NamedTuple):
+    """A file to compile. ``path`` is as the user gave it, and ``digest`` is its content's hash."""
+
+    path: str
+    absolute: str
+    digest: str
+    macros: dict[str, str]
+    folders: Sequence[str]
+
+    @classmethod
+    def of(cls, path: str, content: bytes, macros: dict[str, str], folders: Sequence[str]) -> Self:
+        """The file at ``path``, which holds ``content``."""
+        return cls(path, Path(path).absolute().as_posix(), cache.digest(content), macros, folders)
+
+    def wrapper(self) -> str:
+        """A small file that defines the macros and includes this one."""
+        if re.search(r'["\r\n]', self.absolute):
+            what = "#include takes no quote or line break in a path"
+            raise GpusimError(f"{self.absolute}: {what}; rename it")
+        lines = [f"#define {name} {text}\n" for name, text in self.macros.items()]
+        return "".join(lines) + f'#include "{self.absolute}"\n'
 
 
 def header_folders(include: Folders) -> list[str]:

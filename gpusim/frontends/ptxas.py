@@ -1,10 +1,9 @@
 """Registers, spills and shared memory, as NVIDIA's assembler allocates them."""
 
 import re
-import tempfile
-from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from gpusim._util import cache, progress
 from gpusim.errors import GpusimError
@@ -17,31 +16,26 @@ _ERROR = re.compile(
 _NEWEST_VERSION = re.compile(r"Unsupported \.version .*current version is '([\d.]+)'")
 
 
-@dataclass(frozen=True)
-class Resources:
-    """What one thread needs, and ``shared_bytes`` (static) and ``barriers`` for one block."""
+class Resources(NamedTuple):
+    """What one thread needs, and the static shared memory of a block."""
 
     registers: int
     spill_store_bytes: int
     spill_load_bytes: int
-    stack_bytes: int
     shared_bytes: int
-    barriers: int
     target: str
 
 
-@dataclass(frozen=True)
-class _Job:
-    """One entry to assemble. Equal jobs give equal results."""
+class _Job(NamedTuple):
+    """One entry to assemble. ``path`` is only for messages."""
 
-    toolkit: Toolkit
     path: str
     text: str
     entry: str
     target: str
 
     def location(self) -> Path:
-        return cache.location("ptxas", self.toolkit.version, self.text, self.entry, self.target)
+        return cache.location("ptxas", _toolkit().version, self.text, self.entry, self.target)
 
 
 def resources(kernel: Kernel, compute_capability: int) -> Resources | None:
@@ -50,25 +44,20 @@ def resources(kernel: Kernel, compute_capability: int) -> Resources | None:
     ptxas runs for the newest of the file's target, the device's and the oldest that it knows.
     A target that ends in ``a`` or ``f`` is kept, since such code assembles for nothing else.
     """
-    toolkit = find_toolkit()
-    return _resources(_job(toolkit, kernel, compute_capability)) if toolkit else None
+    return _resources(_job(kernel, compute_capability)) if find_toolkit() else None
 
 
 def cubin(kernel: Kernel, compute_capability: int) -> Path:
     """A file with the assembled kernel and its line information, for ``nvdisasm``."""
-    job = _job(_toolkit(), kernel, compute_capability)
-    _, code = _assemble(job, job.text, ("-lineinfo",))
+    job = _job(kernel, compute_capability)
     file = job.location().with_suffix(".cubin")
-    if not cache.write_bytes(file, code):
-        file = Path(tempfile.mkdtemp(prefix="gpusim-")) / file.name
-        file.write_bytes(code)
+    file.write_bytes(_assemble(job, "-lineinfo")[1])
     return file
 
 
 def debug_cubin(ptx: str, entry: str) -> bytes:
     """One entry of PTX that was compiled with ``-G``, assembled with its debug information."""
-    target = re.findall(r"\.target\s+(\w+)", ptx)[0]
-    return _assemble(_Job(_toolkit(), entry, ptx, entry, target), ptx, ("-g",))[1]
+    return _assemble(_Job(entry, ptx, entry, re.findall(r"\.target\s+(\w+)", ptx)[0]), "-g")[1]
 
 
 def _toolkit() -> Toolkit:
@@ -77,46 +66,42 @@ def _toolkit() -> Toolkit:
     return toolkit
 
 
-def _job(toolkit: Toolkit, kernel: Kernel, compute_capability: int) -> _Job:
-    text, own = kernel.module.text, kernel.module.target
+def _job(kernel: Kernel, compute_capability: int) -> _Job:
+    toolkit, text, own = _toolkit(), kernel.module.text, kernel.module.target
     number, suffix = int(own[3:].rstrip("af")), own[3:].lstrip("0123456789")
     nearest = toolkit.nearest(number)
-    known = next(
-        name for name in (f"sm_{nearest}{suffix}", f"sm_{nearest}") if name in toolkit.targets
-    )
+    known = f"sm_{nearest}{suffix if f'sm_{nearest}{suffix}' in toolkit.targets else ''}"
     if nearest < number:
         text = re.sub(rf"(\.target\s+){own}\b", rf"\g<1>{known}", text)
     target = known if suffix else f"sm_{toolkit.nearest(max(number, compute_capability))}"
-    return _Job(toolkit, kernel.module.path, text, kernel.entry.name, target)
+    return _Job(kernel.module.path, text, kernel.entry.name, target)
 
 
 @lru_cache(maxsize=256)
 def _resources(job: _Job) -> Resources:
     file = job.location()
     if stored := cache.read(file):
-        return Resources(**stored)
+        return Resources(*stored)
     progress.report("Allocating registers with ptxas")
-    found = _read_report(_assemble(job, job.text, ())[0], job)
-    cache.write(file, asdict(found))
+    found = _read_report(_assemble(job)[0], job)
+    cache.write(file, found)
     return found
 
 
-def _assemble(job: _Job, text: str, options: tuple[str, ...]) -> tuple[str, bytes]:
-    """The report and the cubin."""
-    arguments = ["-v", f"-arch={job.target}", f"--entry={job.entry}", *options]
+def _assemble(job: _Job, *options: str) -> tuple[str, bytes]:
+    """The report and the cubin. Too new a ``.version`` is lowered, and externs stay unlinked."""
+    arguments = ["-v", f"-arch={job.target}", f"--entry={job.entry}", *options, "kernel.ptx"]
     with scratch_folder() as folder:
-        (folder / "kernel.ptx").write_bytes(text.encode("ascii", "replace") + b"\n")
-        succeeded, output = job.toolkit.run(
-            "ptxas", [*arguments, "kernel.ptx", "-o", "out"], folder
-        )
+        (folder / "kernel.ptx").write_bytes(job.text.encode("ascii", "replace") + b"\n")
+        succeeded, output = _toolkit().run("ptxas", [*arguments, "-o", "out"], folder)
         if succeeded:
             return output, (folder / "out").read_bytes()
     if newest := _NEWEST_VERSION.search(output):
-        older = re.sub(r"(\.version\s+)[\d.]+", rf"\g<1>{newest[1]}", text)
-        if older != text:
-            return _assemble(job, older, options)
+        older = re.sub(r"(\.version\s+)[\d.]+", rf"\g<1>{newest[1]}", job.text)
+        if older != job.text:
+            return _assemble(job._replace(text=older), *options)
     if "Unresolved extern" in output and "--compile-only" not in options:
-        return _assemble(job, text, (*options, "--compile-only"))
+        return _assemble(job, *options, "--compile-only")
     raise _rejection(job, output)
 
 
@@ -135,15 +120,7 @@ def _read_report(output: str, job: _Job) -> Resources:
         raise _rejection(job, output)
 
     def number(unit: str) -> int:
-        match = re.search(rf"(\d+) {unit}", report)
-        return int(match[1]) if match else 0
+        return int(match[1]) if (match := re.search(rf"(\d+) {unit}", report)) else 0
 
-    return Resources(
-        registers=number("registers"),
-        spill_store_bytes=number("bytes spill stores"),
-        spill_load_bytes=number("bytes spill loads"),
-        stack_bytes=max(number("bytes stack frame"), number("bytes cumulative stack")),
-        shared_bytes=number("bytes smem"),
-        barriers=number("barriers"),
-        target=job.target,
-    )
+    spills = number("bytes spill stores"), number("bytes spill loads")
+    return Resources(number("registers"), *spills, number("bytes smem"), job.target)

@@ -1,11 +1,13 @@
 """The names of a kernel's parameters, read from the preprocessed source.
 
-The preprocessor has already dealt with comments, macros and ``#if``. A name is given only when
-every definition that could be the kernel agrees on it.
+The compiler gives them only in a debug build, which would double the time to compile. A name is
+given only when every definition that could be the kernel agrees on it.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+
+Signatures = list[list[str]]
 
 _GLOBAL = re.compile(r"__attribute__\s*\(\(\s*global\s*\)\)|__declspec\(__global__\)")
 _TOKEN = re.compile(
@@ -19,13 +21,13 @@ _TYPE_WORDS = re.compile(r"void|bool|char|short|int|long|float|double|(un)?signe
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
 
 
-def find_signatures(preprocessed: str) -> list[list[str]]:
+def find_signatures(preprocessed: str) -> Signatures:
     """The tokens of each kernel definition, from ``__global__`` to its body."""
     found = (_signature(preprocessed, match.end()) for match in _GLOBAL.finditer(preprocessed))
     return [tokens for tokens in found if tokens]
 
 
-def signatures_in_source(source: str) -> list[list[str]]:
+def signatures_in_source(source: str) -> Signatures:
     """The same for source that was not preprocessed, where macros may hide some."""
     text = _COMMENT.sub(" ", source).replace("__launch_bounds__", "__attribute__")
     return find_signatures(text.replace("__global__", "__attribute__((global))"))
@@ -44,11 +46,9 @@ def _signature(text: str, start: int) -> list[str]:
     return []
 
 
-def parameter_names(
-    signatures: Iterable[list[str]], kernel_name: str, count: int
-) -> tuple[str | None, ...]:
+def parameter_names(signatures: Signatures, kernel: str, count: int) -> tuple[str | None, ...]:
     """The names of the ``count`` parameters of the kernel with this readable name."""
-    base = kernel_name.partition("<")[0].rpartition("::")[2]
+    base = kernel.partition("<")[0].rpartition("::")[2]
     readings = (_names(tokens, base, count) for tokens in signatures if base in tokens)
     candidates = [names for names in readings if len(names) == count] or [[None] * count]
     columns = zip(*candidates, strict=True)

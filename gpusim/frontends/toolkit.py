@@ -1,4 +1,4 @@
-"""NVIDIA's compiler wheel: where its programs are, what they know, and how they are run."""
+"""Find the programs of NVIDIA's compiler wheel, and run a compiler in a scratch folder."""
 
 import importlib.util
 import os
@@ -17,12 +17,11 @@ from gpusim._util import cache as disk
 from gpusim.errors import GpusimError
 
 TIME_LIMIT_S = 600
-"""How long one run of a compiler may take."""
-
 _EXECUTABLE = ".exe" if sys.platform == "win32" else ""
 _HEADER_PATH = "INCLUDE" if sys.platform == "win32" else "CPATH"
 _WRAPPER = re.compile(r'from kernel\.c[ul]:\d|compilation of "kernel\.cu"')
 _MAX_MESSAGE_LINES = 20
+_REMEDY = "correct the source, or add macros with -D and folders of headers with -I"
 
 
 @dataclass(frozen=True)
@@ -68,6 +67,7 @@ def run_program(
     Folders of ``headers`` go through the environment, since nvcc hands its options to a shell.
     """
     name = Path(command[0]).stem
+    # NVCC_APPEND_FLAGS and its like would change the output without changing the cache's key.
     environment = {key: text for key, text in os.environ.items() if not key.startswith("NVCC_")}
     if headers:
         inherited = filter(None, [environment.get(_HEADER_PATH)])
@@ -80,7 +80,7 @@ def run_program(
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            start_new_session=True,
+            start_new_session=True,  # so that nvcc's own subprocesses can be stopped with it
         )
     except OSError as error:
         raise GpusimError(f"cannot run {name} ({error}); reinstall it") from None
@@ -88,11 +88,12 @@ def run_program(
     return process.returncode == 0, output.decode(errors="replace").replace("\r\n", "\n")
 
 
-def compiler_messages(output: str) -> str:
+def compile_error(compiler: str, path: str, output: str, remedy: str = _REMEDY) -> GpusimError:
     """The first of a compiler's messages, with places as ``file:line`` and none in a wrapper."""
     lines = [line for line in output.splitlines() if line.strip() and not _WRAPPER.search(line)]
     shown = "\n".join(line[:300] for line in lines[:_MAX_MESSAGE_LINES])
-    return re.sub(r"(?m)^(\S.*?)\((\d+)\): ", r"\1:\2: ", shown)
+    messages = re.sub(r"(?m)^(\S.*?)\((\d+)\): ", r"\1:\2: ", shown)
+    return GpusimError(f"{path}: {compiler} cannot compile it; {remedy}\n{messages}")
 
 
 def _wait(process: subprocess.Popen[bytes], name: str) -> bytes:

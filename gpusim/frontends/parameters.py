@@ -1,22 +1,31 @@
-"""Compile a kernel a second time, with ``-G``, to learn the layout of its struct parameters."""
+"""Describe a CUDA kernel's parameters: names from its signature, members from a ``-G`` build."""
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 from gpusim._util import cache
 from gpusim.frontends import ptxas
-from gpusim.ptx.kernel import Member
+from gpusim.frontends.signatures import Signatures, parameter_names
+from gpusim.ptx.kernel import Kernel, Member
 
 PREAMBLE = "#undef __CUDACC_DEBUG__\n#undef __grid_constant__\n#define __grid_constant__\n"
-"""The source must see no difference, and nvcc describes no ``__grid_constant__`` parameter."""
+"""Hides ``-G`` from the source, and an attribute that keeps a parameter out of the DWARF."""
 
 _MAX_UNUSED_BYTES = 128  # nvcc does not describe a larger parameter that the kernel never reads
 _ENTRY = re.compile(r"\.entry\s+([\w$]+)")
 _BUILD_HASH = re.compile(r"(\d\d)(?=(_GLOBAL__N_|_INTERNAL)_[0-9a-f]{8}_)")
 
 
-def read_members(debug_ptx: Callable[[], str], symbol: str) -> list[list[Member]]:
-    """The members of each parameter of an entry, or an empty list if they cannot be found."""
+def with_parameters(kernel: Kernel, signatures: Signatures, debug: Callable[[], str]) -> Kernel:
+    """The kernel with its parameters described. ``debug`` gives its PTX under ``-G``, if asked."""
+    names = parameter_names(signatures, kernel.name, len(kernel.entry.parameters))
+    members = partial(_read_members, debug, kernel.entry.name)
+    return replace(kernel, parameter_names=names, read_members=members)
+
+
+def _read_members(debug_ptx: Callable[[], str], symbol: str) -> list[list[Member]]:
     try:
         ptx = debug_ptx()
         file = cache.location("members", ptx, _without_hashes(symbol))

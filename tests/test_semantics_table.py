@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from gpusim.ptx.syntax import Address, Group, Immediate, Instruction, Register, Sink
-from gpusim.trace.semantics import OPCODES, dtype_of, flush, resolve
+from gpusim.trace.semantics import OPCODES, dtype_of, resolve
+from gpusim.trace.semantics.formats import flush
 
 
 def instruction(mnemonic, sources, destinations=1):

@@ -1,6 +1,6 @@
-"""Have numba take the engine's array indices as unsigned. They are never negative.
+"""Have numba treat the engine's array indices as unsigned. They are never negative.
 
-numba otherwise checks each index for counting from the end, which is a fifth of the engine's time.
+numba otherwise wraps each negative index as Python does. The checks take a fifth of the run time.
 """
 
 from collections.abc import Callable

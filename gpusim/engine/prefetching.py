@@ -1,4 +1,4 @@
-"""Ask the host's processor for state that the engine will soon read. No result depends on it.
+"""Prefetch engine state into the host CPU's cache. No result depends on it.
 
 A whole chip's state is several times a core's cache, and each epoch walks through all of it.
 """
@@ -37,7 +37,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 @inlined
 def prefetch_turn(m: Chip, entry: Record) -> None:
-    """A warp that was picked, where its result goes, and the operands of what it does next."""
+    """Prefetch a warp, and the scoreboard slots of its result and of its next operands."""
     prefetch(m.warps, entry.warp)
     slots, following = m.scoreboard[entry.warp], m.ops[min(entry.op + 1, len(m.ops) - 1)]
     prefetch(slots, m.ops[entry.op].result)

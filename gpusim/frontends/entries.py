@@ -19,13 +19,13 @@ _GENERATED_NAME = re.compile(r"param_?\d+$")
 def parse_kernel(text: str, kernel: str | None = None, path: str = "<ptx>") -> Kernel:
     """Load one kernel of PTX that is held in a string. ``path`` is its name in messages."""
     module = parse(text, path)
-    entry = simplified(module, choose_entry(module, kernel, path))
+    entry = simplified(module, _choose_entry(module, kernel, path))
     written = (each.name.partition("#")[0] for each in entry.parameters)
     names = tuple(None if _GENERATED_NAME.search(name) else name for name in written)
     return Kernel(module, entry, demangle(entry.name), names, path)
 
 
-def choose_entry(module: Module, wanted: str | None, path: str) -> Function:
+def _choose_entry(module: Module, wanted: str | None, path: str) -> Function:
     """The entry called ``wanted``, which may leave out namespaces and template arguments."""
     names = {name: demangle(name) for name, each in module.functions.items() if each.is_entry}
     if not names:

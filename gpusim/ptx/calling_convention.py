@@ -1,7 +1,7 @@
 """Move the arguments and results of inlined calls out of ``.param`` space.
 
-A variable whose loads line up with its stores becomes one register for each field. Any other
-goes to local memory.
+This is scalar replacement: a variable whose loads match its stores gets a register for each field.
+Any other goes to local memory.
 """
 
 from collections import defaultdict
@@ -149,7 +149,7 @@ def in_local_memory(instruction: Instruction) -> Instruction:
 
 
 def _move(origin: Instruction, access: _Access, registers: dict[str, str]) -> Instruction:
-    """The ``mov`` or ``cvt`` for one scalar. Loads extend to their register, stores cut."""
+    """The ``mov`` or ``cvt`` for one scalar. A load extends its value, and a store truncates."""
     field, value = access.register, access.value
     bits, field_bits = TYPE_BITS[access.type], TYPE_BITS[registers[field.name]]
     value_bits = TYPE_BITS[registers[value.name]] if isinstance(value, Register) else field_bits

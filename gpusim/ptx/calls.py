@@ -12,7 +12,6 @@ from gpusim.ptx.syntax import (
     Operand,
     Register,
     Symbol,
-    Variable,
     flatten,
 )
 
@@ -51,15 +50,15 @@ class CallGraph:
         """A pointer may hold any function whose address is taken and whose signature fits."""
         target = target_of(call)
         if isinstance(target, Register):
-            counts = len(call.destinations), len(arguments_of(call))
-            return [f for f in self._pointed_to if (len(f.returns), len(f.parameters)) == counts]
+            shape = len(call.destinations), len(arguments_of(call))
+            return [f for f in self._address_taken if (len(f.returns), len(f.parameters)) == shape]
         return [self._functions[target.name]] if target and target.name in self._functions else []
 
     @cached_property
-    def _pointed_to(self) -> list[Function]:
+    def _address_taken(self) -> list[Function]:
         functions = self._module.functions.values()
-        variables: list[Variable] = [*self._module.variables.values()]
-        variables += (each for function in functions for each in function.variables.values())
+        scopes: list[Module | Function] = [self._module, *functions]
+        variables = (each for scope in scopes for each in scope.variables.values())
         names = {symbol.name for each in variables for _, symbol in each.pointers}
         uses = (each for f in functions for each in f.instructions if each.opcode != "call")
         names |= {s.name for each in uses for s in each.sources if isinstance(s, Symbol)}

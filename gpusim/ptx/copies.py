@@ -1,16 +1,14 @@
-"""Spell out asynchronous copies.
+"""Expand asynchronous copies into simple instructions.
 
 Each becomes a read into a temporary and a write from it, so that every instruction has one
-address. Values move at once, which a kernel that waits as it must cannot tell from moving later.
+address. The data moves at once; a kernel that waits correctly cannot see the difference.
 
-When they arrive matters only for timing. That is carried by registers that hold no value: one for
-all that a thread has begun, and one for all up to each of its latest groups.
+Completion matters only for timing, and is tracked by registers that hold no value. One depends on
+every copy issued so far. A commit shifts it into a queue, and ``wait_group N`` waits for entry N.
 """
 
-from typing import NamedTuple
-
 from gpusim.ptx.editing import Editor, implied, in_place_of
-from gpusim.ptx.modifiers import ATOMIC_OPERATIONS, SPACES, types_of, width_bytes
+from gpusim.ptx.modifiers import ATOMIC_OPERATIONS, spaces_of, types_of, width_bytes
 from gpusim.ptx.syntax import (
     AFTER,
     AWAIT,
@@ -39,7 +37,7 @@ OPCODES = frozenset(
 
 
 class Copies:
-    """Spells out the copies of one function."""
+    """Expands the copies of one function."""
 
     def __init__(self, function: Function, editor: Editor) -> None:
         self._editor = editor
@@ -49,7 +47,7 @@ class Copies:
             if action == "wait_group" and queue in _QUEUES and (age := _age(each)) is not None:
                 self._depths[queue] = max(self._depths[queue], age + 1)
 
-    def spell_out(self, instruction: Instruction) -> list[Instruction] | None:
+    def expand(self, instruction: Instruction) -> list[Instruction] | None:
         """The steps of one of ``OPCODES``, or None if its form is not supported."""
         opcode = instruction.opcode
         queue, _, action = opcode.rpartition(".")
@@ -64,7 +62,7 @@ class Copies:
         return self._small(instruction) if opcode == "cp.async" else self._bulk(instruction)
 
     def begun(self, origin: Instruction, queue: str, result: Operand) -> Instruction:
-        """Adds a result to what a thread has begun."""
+        """Make the next committed group depend on a result."""
         begun = self._group(queue, -1)
         return implied(origin, AFTER, begun, begun, result)
 
@@ -102,16 +100,21 @@ class Copies:
 
     def _bulk(self, copy: Instruction) -> list[Instruction] | None:
         """A tensor copy first asks its map for the size of the box and for the swizzle."""
-        if (ends := _ends(copy)) is None:
+        modifiers, spaces = set(copy.modifiers).difference(types_of(copy)), spaces_of(copy)
+        has = (not copy.opcode.endswith("tensor"), _SIGNAL in modifiers, _MULTICAST in modifiers)
+        is_whole = len(copy.operands) == 2 + sum(has) + ("L2::cache_hint" in modifiers)
+        if not (is_whole and modifiers <= _UNDERSTOOD and len(spaces) == 2):
             return None
-        to, source, size, mbarrier, receivers = ends
+        to, source, *rest = copy.operands
+        if not (isinstance(to, Address) and isinstance(source, Address)):
+            return None
+        size, mbarrier, receivers = (rest.pop(0) if is_given else None for is_given in has)
         steps, data = [], self._editor.temporary("pred")
         swizzle: Operand = Immediate(0)
         if size is None:
             box, tensor = self._editor.temporaries("b32", 2), to if to.extra else source
             steps.append(implied(copy, "tensormap.box", box, Address(tensor.base, tensor.offset)))
             size, swizzle = box.items
-        spaces = _spaces(copy)
         update = [each for each in copy.modifiers if each in ATOMIC_OPERATIONS] + types_of(copy)
         read = f"{'tensor' if source.extra else 'bulk'}.read.{spaces[1]}"
         write = ".".join(("tensor" if to.extra else "bulk", "write", spaces[0], *update))
@@ -122,36 +125,8 @@ class Copies:
         return steps
 
 
-class _Ends(NamedTuple):
-    """The operands of a bulk copy. A tensor copy has no size."""
-
-    to: Address
-    source: Address
-    size: Operand | None
-    mbarrier: Operand | None
-    receivers: Operand | None
-
-
-def _ends(copy: Instruction) -> _Ends | None:
-    modifiers = set(copy.modifiers).difference(types_of(copy))
-    has = (not copy.opcode.endswith("tensor"), _SIGNAL in modifiers, _MULTICAST in modifiers)
-    is_whole = len(copy.operands) == 2 + sum(has) + ("L2::cache_hint" in modifiers)
-    if not (is_whole and modifiers <= _UNDERSTOOD and len(_spaces(copy)) == 2):
-        return None
-    to, source, *rest = copy.operands
-    if not (isinstance(to, Address) and isinstance(source, Address)):
-        return None
-    size, mbarrier, receivers = (rest.pop(0) if is_given else None for is_given in has)
-    return _Ends(to, source, size, mbarrier, receivers)
-
-
-def _spaces(copy: Instruction) -> list[str]:
-    """Where it writes, and where it reads."""
-    return [name for each in copy.modifiers if (name := each.partition("::")[0]) in SPACES]
-
-
 def _age(wait: Instruction) -> int | None:
-    """How many of the latest groups may still be under way after a wait."""
+    """How many of the latest groups a wait leaves in flight."""
     match wait.operands:
         case (Immediate(int(pending)),) if pending >= 0:
             return min(pending, _MOST_GROUPS)

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from gpusim.ptx.instructions import split_mnemonic
 from gpusim.ptx.syntax import Function, Group, Immediate, Instruction, Operand, Register
+
+_Rule = Callable[[Instruction], Sequence[Instruction]]
 
 
 class Editor:
@@ -28,14 +30,14 @@ class Editor:
         self.registers.setdefault(name, ptx_type)
         return Register(name)
 
-    def rewritten(self, rule: Callable[[Instruction], Sequence[Instruction]]) -> Function:
-        """The function with each instruction replaced by those that a rule gives."""
+    def rewritten(self, rule: _Rule, *prologue: Instruction) -> Function:
+        """The prologue, and then each instruction replaced by those that a rule gives."""
         function = self._function
         pieces = list(map(rule, function.instructions))
-        starts = [0, *accumulate(map(len, pieces))]
+        starts = list(accumulate(map(len, pieces), initial=len(prologue)))
         return replace(
             function,
-            instructions=tuple(each for piece in pieces for each in piece),
+            instructions=tuple(chain(prologue, *pieces)),
             registers=self.registers,
             variables=self.variables,
             labels={name: starts[index] for name, index in function.labels.items()},
@@ -44,7 +46,7 @@ class Editor:
 
 
 def implied(origin: Instruction, mnemonic: str, *operands: Operand | int | None) -> Instruction:
-    """One step of an instruction, under its guard and on its line. None stands for 0."""
+    """An uncounted step of an expansion, with the guard and line of ``origin``. None is 0."""
     opcode, modifiers = split_mnemonic(mnemonic)
     values = (Immediate(each or 0) if isinstance(each, int | None) else each for each in operands)
     return Instruction(
@@ -53,5 +55,5 @@ def implied(origin: Instruction, mnemonic: str, *operands: Operand | int | None)
 
 
 def in_place_of(origin: Instruction, mnemonic: str, *operands: Operand | int) -> Instruction:
-    """The step that is counted for the instruction."""
+    """Like `implied`, but the one step that instruction counts show in place of ``origin``."""
     return replace(implied(origin, mnemonic, *operands), is_implied=origin.is_implied)

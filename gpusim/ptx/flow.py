@@ -16,8 +16,6 @@ EXIT = -1
 """The successor of a block that ends the thread."""
 
 MAX_LOOP_DEPTH = 64
-"""How deep loops may nest."""
-
 JUMPS = ("bra", "brx", "ret", "exit", "trap")
 BARRIERS = ("bar", "barrier", "barrier.cluster.wait")
 
@@ -79,9 +77,9 @@ class Flow:
         self.loop_of: dict[int, Loop] = {}
         """The innermost loop around each block that is in one."""
         self.order = tuple(self._ordered(self.graph.subgraph(self.blocks), 0))
-        """Each block after all that can precede it, and each loop just after its last block.
+        """The blocks in topological order, back edges aside, with each loop after its last block.
 
-        Lanes that always run the earliest waiting entry reconverge at post-dominators.
+        If the lanes at the earliest entry always run first, they reconverge at post-dominators.
         """
         self.loops = tuple(each for each in self.order if isinstance(each, Loop))
 
@@ -139,7 +137,7 @@ class Flow:
 
     @cached_property
     def post_dominators(self) -> dict[int, int]:
-        """Where each block's paths meet again. Blocks that never reach an exit are absent."""
+        """Each block's immediate post-dominator. Blocks that never reach an exit are absent."""
         if EXIT not in self.graph:
             return {}
         return dict(nx.immediate_dominators(self.graph.reverse(copy=False), EXIT))
@@ -162,14 +160,14 @@ class Flow:
         return index
 
     def feeding(self, instruction: Instruction) -> Iterator[Instruction]:
-        """The instructions whose results it may read."""
+        """The definitions that may reach its operands."""
         for name in instruction.reads:
             nearest = self._written_in_block.get((instruction, name))
             yield from (nearest,) if nearest else self.definitions[name]
 
     @cached_property
     def _written_in_block(self) -> dict[tuple[Instruction, str], Instruction]:
-        """For each read, the instruction before it in its block that surely gave the value."""
+        """For each use, the unguarded definition earlier in its block that reaches it."""
         found: dict[tuple[Instruction, str], Instruction] = {}
         for block in self.blocks.values():
             latest: dict[str, Instruction | None] = {}
@@ -255,7 +253,7 @@ def _targets(function: Function, instruction: Instruction) -> list[int]:
 
 
 def _block_starts(function: Function, alone: Container[Instruction]) -> set[int]:
-    """Where locks are taken, a warp-wide instruction starts a block: lanes may wait there."""
+    """In a kernel with locks, lanes may wait at a ``.sync`` instruction, so it starts a block."""
     code = function.instructions
     has_locks = any(e.opcode == "atom" and {"cas", "exch"} & set(e.modifiers) for e in code)
     starts = {0}

@@ -2,22 +2,22 @@
 
 import re
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gpusim._util.arrays import Array
 from gpusim.ptx.modifiers import types_of
 from gpusim.ptx.syntax import Instruction
 from gpusim.ptx.types import TYPE_BITS
 
 LANES = 32
-"""Matrix instructions work on so many lanes, whatever the warp size."""
+"""Fragments are spread over 32 lanes, whatever the device's warp size."""
 WARPGROUP_WARPS = 4
 
 _SHAPE = re.compile(r"m(8|16|32|64)n(\d{1,3})k(4|8|16|32|64|128|256)")
 
-Places = tuple[NDArray[Any], NDArray[Any]]
+Places = tuple[Array, Array]
 """The row and the column of each element of each lane."""
 
 

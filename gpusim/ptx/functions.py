@@ -6,7 +6,7 @@ from gpusim.ptx import constants, declarations
 from gpusim.ptx.instructions import InstructionReader
 from gpusim.ptx.lexer import Tokens, is_name
 from gpusim.ptx.lineinfo import LineInfo
-from gpusim.ptx.names import Names, RegisterKind
+from gpusim.ptx.names import Names
 from gpusim.ptx.syntax import Function, Instruction, Register, Symbol, Variable, flatten
 
 _TUNING = frozenset(
@@ -25,7 +25,7 @@ class ModuleState:
     tokens: Tokens
     line_info: LineInfo
     symbols: set[str] = field(default_factory=set)
-    variable_types: dict[str, str] = field(default_factory=dict)
+    variables: dict[str, Variable] = field(default_factory=dict)
     never_unroll: bool = False
 
 
@@ -40,8 +40,8 @@ class FunctionReader:
     def __init__(self, module: ModuleState) -> None:
         self._module = module
         self._tokens = module.tokens
-        self._names = Names(module.tokens, module.symbols)
-        self._reader = InstructionReader(module.tokens, self._names, module.variable_types)
+        self._names = Names(module.tokens, module.symbols, module.variables)
+        self._reader = InstructionReader(module.tokens, self._names)
         self._instructions: list[Instruction] = []
         self._labels: dict[str, int] = {}
         self._branch_targets: dict[str, tuple[str, ...]] = {}
@@ -94,7 +94,7 @@ class FunctionReader:
         variable = declarations.variable(self._tokens, kind, self._symbol)
         if kind.space == "param":
             return [variable if variable.name == "_" else self._names.declare_variable(variable)]
-        self._names.declare_register(variable.name, RegisterKind(kind.type, kind.length))
+        self._names.declare_register(variable.name, kind)
         scalar = replace(variable, size_bytes=kind.scalar_bytes, is_array=False)
         parts = flatten((self._names.resolve(variable.name),))
         return [replace(scalar, name=each.name) for each in parts if isinstance(each, Register)]
@@ -207,7 +207,6 @@ class FunctionReader:
 
     def _declare(self, kind: declarations.Declarator) -> None:
         if kind.space == "reg":
-            register = RegisterKind(kind.type, kind.length)
-            self._names.declare_register(self._tokens.name(), register, self._range())
+            self._names.declare_register(self._tokens.name(), kind, self._range())
         else:
             self._names.declare_variable(declarations.variable(self._tokens, kind, self._symbol))

@@ -1,4 +1,4 @@
-"""How registers change from one trip of a loop to the next."""
+"""Induction variables: the registers that change by a fixed step on each trip of a loop."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -7,8 +7,8 @@ from gpusim.ptx.flow import Flow, Loop
 from gpusim.ptx.modifiers import MBARRIERS, READS_MEMORY, is_integer, space_of, types_of
 from gpusim.ptx.syntax import Immediate, Instruction, Operand, Register, Special
 
-# What is known of a register: one of these, or a carried register's name, which stands for its
-# value at the start of the trip plus something invariant.
+# A register's value is one of these, or the name of a loop-carried register. A name means that
+# register's value at the start of the trip, plus an invariant.
 INVARIANT, LINEAR, OTHER = "<invariant>", "<linear>", "<other>"
 
 _NOT_PURE = READS_MEMORY | MBARRIERS | {"shfl", "vote", "match", "redux", "activemask", "elect"}
@@ -17,11 +17,11 @@ _NOT_PURE |= {"bar", "barrier", "call"}
 
 @dataclass(frozen=True)
 class Induction:
-    """A loop's registers that change by the same step on every trip.
+    """The loop-carried registers, and the induction ``variables`` among them.
 
-    ``tests`` holds the comparisons of linear values that decide every exit; it is None when an
-    exit depends on anything else, so that the number of trips cannot be derived. ``counters``
-    then holds the comparisons, made once a trip, whose sides move steadily, as floats may too.
+    ``tests`` holds the comparisons of linear values that decide every exit. It is None if an exit
+    depends on anything else, so that the trip count cannot be derived. ``counters`` then holds the
+    comparisons of linear integers, or of floats with a fixed step, that every trip makes.
     """
 
     carried: frozenset[str]
@@ -31,7 +31,7 @@ class Induction:
 
 
 def induction(flow: Flow, loop: Loop) -> Induction:
-    """Analyse one loop."""
+    """Analyse one loop. A first pass finds the variables, and a second what is linear in them."""
     written = Counter(name for each in flow.instructions(loop) for name in each.writes)
     carried = flow.live_in[loop.header].intersection(written)
     first = _Trip(flow, loop, written, {name: name for name in carried})

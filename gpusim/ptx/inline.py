@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from gpusim.errors import GpusimError
 from gpusim.ptx.calling_convention import lower_passing, transfer
@@ -22,11 +23,8 @@ from gpusim.ptx.syntax import (
 )
 from gpusim.ptx.types import TYPE_BITS
 
-MAX_INLINED_SIZE = 400_000
-"""How many instructions, registers, variables and labels inlining may add to an entry."""
-
+MAX_INLINED_SIZE = 400_000  # instructions, registers, variables and labels that inlining may add
 MAX_CALL_DEPTH = 64
-"""How deep calls may nest."""
 
 
 def inline_calls(module: Module, entry: Function) -> Function:
@@ -34,8 +32,8 @@ def inline_calls(module: Module, entry: Function) -> Function:
 
     A recursive function is appended once, as a subroutine, and others are inlined. An indirect
     call becomes a choice among direct ones. Extern calls stay, with registers for operands.
-    Names from the third inlined body end in ``@3``. Its variables in memory end in ``@``
-    and the function's name, since every call of a function can use the same ones.
+    Registers and labels of each inlined copy get a suffix such as ``@3``. Variables in memory get
+    ``@function``, since all copies of a function can share them.
     """
     if not any(each.opcode == "call" for each in entry.instructions):
         return entry
@@ -59,34 +57,22 @@ class _Frame:
     def renamed(self, instruction: Instruction) -> Instruction:
         if not self.depth:
             return instruction
-        guard, source = instruction.guard, instruction.source
+        source = instruction.source
         if self.call_source and (source is None or source.file != self.call_source.file):
-            source = self.call_source
-        operands = self._operands(instruction.operands)
-        guard = guard and self._register(guard)
-        return replace(instruction, operands=operands, guard=guard, source=source)
+            source = self.call_source  # a header's line is shown as the line that calls it
+        guard, *operands = map(self._operand, (instruction.guard, *instruction.operands))
+        return replace(instruction, operands=tuple(operands), guard=guard, source=source)
 
-    def _register(self, register: Register) -> Register:
-        return Register(register.name + self.suffix, register.negated, register.selector)
-
-    def _symbol(self, symbol: Symbol) -> Symbol:
-        return Symbol(self.symbols.get(symbol.name, symbol.name), symbol.offset)
-
-    def _operands(self, operands: tuple[Operand, ...]) -> tuple[Operand, ...]:
-        return tuple(map(self._operand, operands))
-
-    def _operand(self, operand: Operand) -> Operand:
+    def _operand(self, operand: Any) -> Any:
         match operand:
-            case Register():
-                return self._register(operand)
-            case Symbol():
-                return self._symbol(operand)
+            case Register(name, negated, selector):
+                return Register(name + self.suffix, negated, selector)
+            case Symbol(name, offset):
+                return Symbol(self.symbols.get(name, name), offset)
             case Group(items):
-                return Group(self._operands(items))
-            case Address(Register() as register, offset, extra):
-                return Address(self._register(register), offset, self._operands(extra))
-            case Address(Symbol() as symbol, offset, extra):
-                return Address(self._symbol(symbol), offset, self._operands(extra))
+                return Group(tuple(map(self._operand, items)))
+            case Address(base, offset, extra):
+                return Address(self._operand(base), offset, tuple(map(self._operand, extra)))
         return operand
 
 
@@ -197,7 +183,7 @@ class _Inliner:
         self._emit(*(transfer(call, kind, actual, own) for kind, own, actual in after))
 
     def _body(self, frame: _Frame, origin: Instruction, stacked: tuple[Variable, ...]) -> None:
-        """A function gives back the stack that it took, for ``stacked`` or with ``alloca``."""
+        """Copy a body, and pop on return what it pushed for ``stacked`` or with ``alloca``."""
         takes_stack = stacked or any(e.opcode == "alloca" for e in frame.function.instructions)
         if takes_stack:
             top = self._editor.temporary("b32")
@@ -323,7 +309,7 @@ class _Inliner:
     def _bind(
         self, frame: _Frame, formals: tuple[Variable, ...], actuals: list[Operand]
     ) -> list[tuple[str, Operand, Operand]]:
-        """Share ``.param`` variables with the caller; list type, formal and actual of the rest."""
+        """Alias ``.param`` formals to the caller's. List (type, formal, actual) for the rest."""
         copies: list[tuple[str, Operand, Operand]] = []
         for formal, actual in zip(formals, actuals, strict=True):
             if isinstance(actual, Symbol):

@@ -18,7 +18,7 @@ _DOTTED_OPCODE = re.compile(
     r"|\.wait_all)?|(?:mbarrier|wmma|wgmma|tensormap|barrier\.cluster)\.\w+"
     r"|(?:st|red)\.async|st\.bulk|(?:copy|bulk|tensor)\.(?:read|write))(?![^.])"
 )
-"""Opcodes of several words: the manual's, and the halves of a copy that is spelled out."""
+"""Opcodes of several words: the manual's, and the halves of an expanded copy."""
 
 
 @lru_cache(maxsize=4096)
@@ -29,17 +29,11 @@ def split_mnemonic(mnemonic: str) -> tuple[str, tuple[str, ...]]:
     return opcode, tuple(mnemonic[len(opcode) :].split(".")[1:])
 
 
-@lru_cache(maxsize=4096)
-def _split(mnemonic: str) -> tuple[str, tuple[str, ...]] | None:
-    return split_mnemonic(mnemonic) if _MNEMONIC.fullmatch(mnemonic) else None
-
-
 class InstructionReader:
     """Reads the instructions of one function."""
 
-    def __init__(self, tokens: Tokens, names: Names, module_types: dict[str, str]) -> None:
-        self._tokens, self._names, self._module_types = tokens, names, module_types
-        self._opcode = ""
+    def __init__(self, tokens: Tokens, names: Names) -> None:
+        self._tokens, self._names, self._opcode = tokens, names, ""
 
     def read(self, source: SourceLine | None) -> Instruction:
         """Read one instruction and its semicolon."""
@@ -49,9 +43,9 @@ class InstructionReader:
         pieces = [tokens.take()]
         while tokens.peek()[:1] == "." and not tokens.peek()[1:].isdigit():
             pieces.append(tokens.take())
-        if not (parts := _split("".join(pieces))):
+        if not _MNEMONIC.fullmatch(mnemonic := "".join(pieces)):
             raise tokens.unexpected(pieces[0], "an instruction")
-        self._opcode, modifiers = parts
+        self._opcode, modifiers = split_mnemonic(mnemonic)
         operands = tokens.until(";", self._operand)
         return Instruction(self._opcode, modifiers, operands, guard, line, source)
 
@@ -92,11 +86,10 @@ class InstructionReader:
 
     def _element(self, array: Symbol) -> Operand:
         """``array[3]``, which counts in elements."""
-        local = self._names.variables.get(array.name)
-        element = local.type if local else self._module_types.get(array.name)
-        if element is None:
+        variable = self._names.visible.get(array.name)
+        if variable is None:
             raise self._tokens.unexpected("[", "a comma")
-        offset = constants.integer(self._tokens) * TYPE_BITS[element] // 8
+        offset = constants.integer(self._tokens) * TYPE_BITS[variable.type] // 8
         self._tokens.expect("]")
         is_address_taken = self._opcode in ("mov", "cvta")
         return Symbol(array.name, offset) if is_address_taken else Address(array, offset)

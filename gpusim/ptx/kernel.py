@@ -28,7 +28,7 @@ class Member(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Kernel:
-    """One entry of a module, with its calls inlined and its compound instructions spelled out.
+    """One entry of a module, with its calls inlined and its compound instructions expanded.
 
     ``name`` is readable; ``entry.name`` is the mangled one. ``parameter_names`` has the names in
     the source, or None where one is not known. ``source_path`` is the file as the user gave it.

@@ -46,7 +46,7 @@ class Tokens:
         self.words: list[str] = []
         self.lines: list[int] = []
         self.position = 0
-        self.initial_bytes = 0  # What the initialisers read so far have expanded to.
+        self.initial_bytes = 0  # the size of the file's initialisers so far
         self._depth = 0
         self._split(text)
 

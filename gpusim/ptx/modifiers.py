@@ -1,11 +1,11 @@
-"""What an instruction's modifiers say."""
+"""Classes of opcodes, and the state space, types and width that modifiers name."""
 
 from gpusim.ptx.syntax import Instruction, Operand
 from gpusim.ptx.types import TYPE_BITS
 
 SPACES = ("global", "shared", "local", "const", "param")
 
-# An asynchronous copy is spelled out as a read and a write: see gpusim.ptx.copies.
+# An asynchronous copy is expanded into a read and a write: see gpusim.ptx.copies.
 BULK = frozenset({"bulk.read", "bulk.write", "tensor.read", "tensor.write"})
 COPIES = BULK | {"copy.read", "copy.write"}
 
@@ -26,10 +26,14 @@ TENSOR_MAPS = frozenset({"tensormap.replace", "tensormap.cp_fenceproxy", "tensor
 ATOMIC_OPERATIONS = ("add", "min", "max", "exch", "cas", "inc", "dec", "and", "or", "xor")
 
 
+def spaces_of(instruction: Instruction) -> list[str]:
+    """The state spaces that it names. A copy's destination comes first."""
+    return [name for each in instruction.modifiers if (name := each.partition("::")[0]) in SPACES]
+
+
 def space_of(instruction: Instruction) -> str:
-    """The state space that it names, or ``generic``."""
-    names = (modifier.partition("::")[0] for modifier in instruction.modifiers)
-    return next((name for name in names if name in SPACES), "generic")
+    """The first of them, or ``generic``."""
+    return (spaces_of(instruction) or ["generic"])[0]
 
 
 def types_of(instruction: Instruction) -> list[str]:

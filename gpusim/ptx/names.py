@@ -1,9 +1,10 @@
-"""What a name means at each point of a function: scopes, and a unique name for everything."""
+"""The symbol table of a function: nested scopes, and a unique name for everything in them."""
 
 import re
-from collections import Counter
+from collections import ChainMap, Counter
 from dataclasses import dataclass, field, replace
 
+from gpusim.ptx.declarations import Declarator
 from gpusim.ptx.lexer import Tokens, is_name, quoted
 from gpusim.ptx.syntax import CARRY, Group, Operand, Register, Sink, Special, Symbol, Variable
 
@@ -19,21 +20,13 @@ _VIDEO_SELECTOR = re.compile(r"[bh][0-7]{1,4}")
 _MAX_INDEX_DIGITS = 20
 
 
-@dataclass(frozen=True)
-class RegisterKind:
-    """The type of a register, and the length of its vector."""
-
-    type: str
-    length: int = 1
-
-
 @dataclass
 class _Scope:
     meanings: dict[str, Operand] = field(default_factory=dict)
-    registers: dict[str, RegisterKind] = field(default_factory=dict)
-    ranges: dict[str, tuple[int, RegisterKind]] = field(default_factory=dict)
+    registers: dict[str, Declarator] = field(default_factory=dict)
+    ranges: dict[str, tuple[int, Declarator]] = field(default_factory=dict)
 
-    def kind(self, name: str) -> RegisterKind | None:
+    def kind(self, name: str) -> Declarator | None:
         """How a register is declared here, alone or as one of ``%r<9>``."""
         first_digit = max(len(name.rstrip("0123456789")), len(name) - _MAX_INDEX_DIGITS)
         for cut in range(first_digit, len(name)):
@@ -46,11 +39,11 @@ class _Scope:
 class Names:
     """The names of one function. A redeclared ``x`` becomes ``x#1``, which no PTX name can be."""
 
-    def __init__(self, tokens: Tokens, module_symbols: set[str]) -> None:
+    def __init__(self, tokens: Tokens, symbols: set[str], variables: dict[str, Variable]) -> None:
         self.registers: dict[str, str] = {}
         self.variables: dict[str, Variable] = {}
-        self._tokens = tokens
-        self._module_symbols = module_symbols
+        self.visible = ChainMap(self.variables, variables)
+        self._tokens, self._module_symbols = tokens, symbols
         self._scopes = [_Scope()]
         self._taken = {CARRY.name}
         self._renames: Counter[str] = Counter()
@@ -63,7 +56,7 @@ class Names:
         """Close the innermost scope."""
         self._scopes.pop()
 
-    def declare_register(self, name: str, kind: RegisterKind, count: int | None = None) -> None:
+    def declare_register(self, name: str, kind: Declarator, count: int | None = None) -> None:
         """Declare ``name``, or ``name<count>``. Registers cost nothing until they are used."""
         scope = self._scopes[-1]
         if count is None:
@@ -122,9 +115,9 @@ class Names:
                 return scope.meanings[name]
         return Symbol(name) if name in self._module_symbols else None
 
-    def _new_register(self, name: str, kind: RegisterKind) -> Operand:
+    def _new_register(self, name: str, kind: Declarator) -> Operand:
         if kind.type == "b128":
-            kind = RegisterKind("b64", 2)
+            kind = Declarator("reg", "b64", 2)
         if kind.length == 1:
             self.registers[name] = kind.type
             return Register(name)

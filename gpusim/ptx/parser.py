@@ -37,7 +37,7 @@ class _ModuleReader:
     def __init__(self, tokens: Tokens) -> None:
         self._tokens = tokens
         self._state = ModuleState(tokens, LineInfo(tokens))
-        self._variables: dict[str, Variable] = {}
+        self._variables = self._state.variables
         self._functions: dict[str, Function] = {}
         self._aliases: dict[str, str] = {}
         self._external: set[str] = set()
@@ -135,7 +135,6 @@ class _ModuleReader:
             raise self._defined_twice(variable)
         (self._external.add if is_external else self._external.discard)(name)
         self._variables[name] = variable
-        self._state.variable_types[name] = variable.type
 
     def _defined_twice(self, item: Function | Variable) -> GpusimError:
         what = f"{quoted(item.name)} is defined twice"

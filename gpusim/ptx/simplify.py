@@ -9,13 +9,13 @@ from gpusim.ptx.modifiers import ACCESSES
 from gpusim.ptx.syntax import Function, Instruction, Module
 
 OPCODES = copies.OPCODES | stack.OPCODES | wmma.OPCODES | {"createpolicy"}
-"""The instructions that are spelled out here, and go no further."""
+"""The instructions that are expanded here, so that later stages never see them."""
 
 _ADJUSTED = frozenset({"wgmma.mma_async", "mbarrier.arrive", "mbarrier.arrive_drop"})
 
 
 def simplified(module: Module, entry: Function) -> Function:
-    """The entry with its calls inlined and its compound instructions spelled out.
+    """The entry with its calls inlined and its compound instructions expanded.
 
     An instruction whose form is not supported stays as it is, for the tracer to refuse.
     """
@@ -39,9 +39,9 @@ def _steps(
 ) -> list[Instruction] | None:
     opcode, operands = instruction.opcode, instruction.operands
     if opcode in copies.OPCODES:
-        return queues.spell_out(instruction)
+        return queues.expand(instruction)
     if opcode in wmma.OPCODES:
-        return wmma.spell_out_wmma(instruction, editor)
+        return wmma.expand(instruction, editor)
     if opcode == "createpolicy":
         return [in_place_of(instruction, "mov.b64", *operands[:1], 0)]
     if opcode == "wgmma.mma_async" and instruction.destinations:
@@ -53,7 +53,7 @@ def _steps(
 
 
 def _warpgroup_product(product: Instruction, queues: copies.Copies) -> list[Instruction]:
-    """It also reads its accumulators, which become its last operand, and shared memory."""
+    """Make explicit that ``wgmma`` reads shared memory, and its accumulators as a last operand."""
     operands, modifiers = (*product.operands, product.operands[0]), (*product.modifiers, "shared")
     begun = queues.begun(product, "wgmma", product.destinations[0])
     return [replace(product, modifiers=modifiers, operands=operands), begun]

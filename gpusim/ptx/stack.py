@@ -23,7 +23,7 @@ STACK_BYTES = 4096
 """Four times what CUDA gives a thread by default."""
 
 SAVE, RESTORE = "<save>", "<restore>"
-"""Opcodes that stand around a jump to a subroutine, until it is known which registers are live."""
+"""Placeholders around a call of a subroutine. They become pushes and pops of live registers."""
 
 OVERFLOW = "<stack overflow>"
 """What a thread calls when its stack is full."""
@@ -36,7 +36,7 @@ _ALIGN_BYTES = 8
 
 
 def on_stack(instruction: Instruction, stacked: Collection[str]) -> list[Instruction]:
-    """An instruction of a subroutine, in which a register of the same name points to a variable."""
+    """Reach each ``stacked`` variable through the register of its name, which points to it."""
     operands, offset = list(instruction.operands), 0
     for at, operand in enumerate(operands):
         match operand:
@@ -51,7 +51,7 @@ def on_stack(instruction: Instruction, stacked: Collection[str]) -> list[Instruc
 
 
 def with_stack(function: Function) -> Function:
-    """The function with its uses of the stack spelled out as arithmetic and local accesses."""
+    """The function with its uses of the stack expanded into arithmetic and local accesses."""
     if not any(each.opcode in OPCODES or each.opcode == SAVE for each in function.instructions):
         return function
     return _Stack(function).run()
@@ -67,16 +67,10 @@ class _Stack:
         self._saved = _saved_registers(function)
 
     def run(self) -> Function:
-        function = self._editor.rewritten(self._spelled_out)
-        start = implied(Instruction("", (), (), line=function.line), "mov.b32", _TOP, _base(0))
-        return replace(
-            function,
-            instructions=(start, *function.instructions),
-            labels={name: index + 1 for name, index in function.labels.items()},
-            no_unroll=frozenset(index + 1 for index in function.no_unroll),
-        )
+        origin = Instruction("", (), (), line=self._function.line)
+        return self._editor.rewritten(self._expanded, implied(origin, "mov.b32", _TOP, _base(0)))
 
-    def _spelled_out(self, instruction: Instruction) -> list[Instruction]:
+    def _expanded(self, instruction: Instruction) -> list[Instruction]:
         match instruction.opcode, instruction.operands:
             case "stacksave", (target,):
                 return [in_place_of(instruction, "cvt.u64.u32", target, _TOP)]
@@ -140,9 +134,9 @@ def _base(offset: int) -> Symbol:
 
 
 def _saved_registers(function: Function) -> dict[Instruction, frozenset[str]]:
-    """For both markers of each call: what a subroutine may overwrite and the caller still needs.
+    """The caller-saved registers of each SAVE and RESTORE: live, and written by a subroutine.
 
-    What is needed after a later call must last until that call saves it, hence a branch past each.
+    Liveness is found with a branch from each SAVE past its call, so that it flows across calls.
     """
     code = function.instructions
     bypassed = (replace(e, opcode="bra", guard=CARRY) if e.opcode == SAVE else e for e in code)

@@ -1,4 +1,4 @@
-"""What a PTX file says, as plain immutable data."""
+"""PTX's syntax tree, as immutable data."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -69,7 +69,7 @@ CARRY = Register("%carry")
 """The condition-code register, which PTX leaves implicit."""
 
 AFTER, AWAIT = "<after>", "<await>"
-"""Implied opcodes: a register is ready when some others are, and a warp waits until one is."""
+"""Pseudo-opcodes for timing. AFTER makes a register depend on others; AWAIT stalls for one."""
 
 _NO_DESTINATION = frozenset(
     {"bra", "brx", "bar", "barrier", "nanosleep", "pmevent", "setmaxnreg", "stackrestore"}
@@ -85,7 +85,7 @@ class SourceLine(NamedTuple):
 
 
 def flatten(operands: tuple[Operand, ...]) -> Iterator[Operand]:
-    """The operands with every group spelled out."""
+    """The operands with each group replaced by its items."""
     for operand in operands:
         if isinstance(operand, Group):
             yield from flatten(operand.items)
@@ -97,7 +97,7 @@ def flatten(operands: tuple[Operand, ...]) -> Iterator[Operand]:
 class Instruction:
     """One statement: ``@guard opcode.modifiers operands;``. Modifiers carry no dot.
 
-    ``is_implied`` marks a step that gpusim spelled out, which is no instruction of the file.
+    ``is_implied`` marks a step of an expansion, which does not count as a PTX instruction.
     """
 
     opcode: str

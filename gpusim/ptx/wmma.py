@@ -1,4 +1,4 @@
-"""Spell out ``wmma.load`` and ``wmma.store`` as the accesses that each lane makes.
+"""Expand ``wmma.load`` and ``wmma.store`` into the accesses that each lane makes.
 
 The manual leaves the layout of fragments open. Accumulators have that of ``mma``.
 """
@@ -6,7 +6,7 @@ The manual leaves the layout of fragments open. Accumulators have that of ``mma`
 from dataclasses import replace
 
 from gpusim.ptx.editing import Editor, implied
-from gpusim.ptx.fragments import LANES, Shape, Tiling, accumulator_tiling, factor_tiling, shape_of
+from gpusim.ptx.fragments import LANES, Tiling, accumulator_tiling, factor_tiling, shape_of
 from gpusim.ptx.modifiers import space_of, type_of
 from gpusim.ptx.syntax import Address, Group, Instruction, Operand, Register, Special
 from gpusim.ptx.types import TYPE_BITS
@@ -15,32 +15,25 @@ OPCODES = frozenset({"wmma.load", "wmma.store"})
 _MATRICES_PER_LOAD = 4
 
 
-def spell_out_wmma(instruction: Instruction, editor: Editor) -> list[Instruction] | None:
+def expand(instruction: Instruction, editor: Editor) -> list[Instruction] | None:
     """The steps of a load or a store, or None if it is malformed."""
     shape, name, address = shape_of(instruction), type_of(instruction), instruction.address
     matrix = [each for each in instruction.modifiers if each in ("a", "b", "c", "d")]
     is_row, is_column = (each in instruction.modifiers for each in ("row", "col"))
-    has_operands = address and len(instruction.operands) in (2, 3)
-    if (
-        not (shape and name and address and has_operands and len(matrix) == 1)
-        or is_row == is_column
-    ):
+    is_whole = len(instruction.operands) in (2, 3) and len(matrix) == 1 and is_row != is_column
+    if not (shape and name and address and is_whole):
         return None
     tile = _Tile(instruction, editor, address)
     if matrix[0] in "cd":
         steps = tile.accumulator(accumulator_tiling(shape.m, shape.n), is_row)
     else:
-        steps = tile.factor(_factor_tiling(shape, matrix[0], name, is_row))
+        outer, is_along_k = (shape.m, is_row) if matrix[0] == "a" else (shape.n, is_column)
+        steps = tile.factor(factor_tiling(outer, shape.k, name, is_along_k))
     return steps and [*steps[:-1], replace(steps[-1], is_implied=False)]
 
 
-def _factor_tiling(shape: Shape, matrix: str, name: str, is_row: bool) -> Tiling:
-    outer = shape.m if matrix == "a" else shape.n
-    return factor_tiling(outer, shape.k, name, is_along_k=is_row == (matrix == "a"))
-
-
 class _Tile:
-    """One load or store. In memory its matrix is some lines of elements, a stride apart."""
+    """One load or store. A line is a row, or a column of a column-major matrix."""
 
     def __init__(self, instruction: Instruction, editor: Editor, address: Address) -> None:
         self._origin, self._editor, self._address = instruction, editor, address
@@ -53,7 +46,7 @@ class _Tile:
         self._lines: dict[int, Register] = {}
 
     def factor(self, tiling: Tiling) -> list[Instruction] | None:
-        """A fragment of f16 holds each element more than once."""
+        """Load A or B. Further registers, which an f16 fragment has, repeat the first ones."""
         corners, registers = tiling.corners, self._registers
         if not (self._is_load and tiling.is_whole and len(registers) % len(corners) == 0):
             return None

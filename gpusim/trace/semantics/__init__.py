@@ -6,7 +6,7 @@ from a GPU's. So can the sign and payload of a NaN, where the manual leaves them
 """
 
 from gpusim.ptx.syntax import Address, Instruction
-from gpusim.trace.semantics import (
+from gpusim.trace.semantics import (  # noqa: F401 (each adds its opcodes to the table)
     bits,
     comparison,
     conversion,
@@ -16,17 +16,12 @@ from gpusim.trace.semantics import (
     movement,
     video,
 )
-from gpusim.trace.semantics.formats import flush
-from gpusim.trace.semantics.table import Decoder, Semantics, Table, UnsupportedError, dtype_of
+from gpusim.trace.semantics.dtypes import dtype_of
+from gpusim.trace.semantics.table import TABLE, Decoder, Semantics, UnsupportedError
 
-__all__ = ["OPCODES", "Semantics", "dtype_of", "flush", "resolve"]
+__all__ = ["OPCODES", "Semantics", "dtype_of", "resolve"]
 
-_TABLES: list[Table] = [
-    each.TABLE
-    for each in (integer, floating, bits, comparison, conversion, float8, movement, video)
-]
-
-OPCODES = frozenset(opcode for table in _TABLES for opcode in table)
+OPCODES = frozenset(TABLE)
 """The opcodes of which ``resolve`` knows at least one form."""
 
 
@@ -35,7 +30,7 @@ def resolve(instruction: Instruction) -> Semantics | None:
     if any(isinstance(operand, Address) for operand in instruction.operands):
         return None
     counts = len(instruction.sources), len(instruction.destinations)
-    for build in (table[instruction.opcode] for table in _TABLES if instruction.opcode in table):
+    for build in TABLE.get(instruction.opcode, ()):
         decoder = Decoder(instruction)
         try:
             semantics = build(decoder)

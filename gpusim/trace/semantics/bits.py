@@ -6,29 +6,17 @@ A NumPy shift by the type's width or more moves every bit out, as PTX's does.
 import numpy as np
 
 from gpusim.ptx.syntax import Immediate
+from gpusim.trace.semantics.dtypes import BITS, INTEGERS, PRED, S32, U32, dtype_of
+from gpusim.trace.semantics.lanes import DType, Lanes, Operation, join, raw, split, unsigned
 from gpusim.trace.semantics.table import (
-    BITS,
-    INTEGERS,
-    PRED,
-    S32,
-    U32,
     Decoder,
-    DType,
-    Lanes,
-    Operation,
     Semantics,
-    Table,
     UnsupportedError,
-    dtype_of,
-    join,
-    raw,
+    define,
     single,
-    split,
     uniform,
-    unsigned,
 )
 
-TABLE = Table()
 LOGIC: dict[str, Operation] = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 
 _BYTE = np.dtype(np.uint8)
@@ -47,24 +35,24 @@ _PERMUTATIONS = {
 }
 
 
-@TABLE.define(*LOGIC)
+@define(*LOGIC)
 def _logic(decoder: Decoder) -> Semantics:
-    return uniform(dtype_of(decoder.type("pred", *BITS)), 2, LOGIC[decoder.opcode])
+    return uniform(decoder.type("pred", *BITS), 2, LOGIC[decoder.opcode])
 
 
-@TABLE.define("not")
+@define("not")
 def _not(decoder: Decoder) -> Semantics:
-    return uniform(dtype_of(decoder.type("pred", *BITS)), 1, np.invert)
+    return uniform(decoder.type("pred", *BITS), 1, np.invert)
 
 
-@TABLE.define("cnot")
+@define("cnot")
 def _logical_not(decoder: Decoder) -> Semantics:
     dtype = dtype_of(decoder.type(*BITS))
-    return uniform(dtype, 1, lambda a: (a == 0).astype(dtype))
+    return single((dtype,), dtype, lambda a: (a == 0).astype(dtype))
 
 
 def _truth_table(table: int) -> Operation:
-    """The function of three words that has this table, as an exclusive-or of products."""
+    """``lop3``'s function of three words, in algebraic normal form: an XOR of ANDs."""
     for step, lower in ((1, 0x55), (2, 0x33), (4, 0x0F)):
         table ^= (table & lower) << step
     terms = [[i for i in range(3) if term & 4 >> i] for term in range(8) if table >> term & 1]
@@ -82,7 +70,7 @@ def _truth_table(table: int) -> Operation:
     return evaluate
 
 
-@TABLE.define("lop3")
+@define("lop3")
 def _three_way_logic(decoder: Decoder) -> Semantics:
     decoder.type("b32")
     match decoder.instruction.sources[3:4]:
@@ -92,7 +80,7 @@ def _three_way_logic(decoder: Decoder) -> Semantics:
             raise UnsupportedError
     combine = LOGIC.get(decoder.option(("and", "or")))
     if combine is None:
-        return uniform(U32, 4, evaluate)
+        return uniform("u32", 4, evaluate)
 
     def with_predicate(a: Lanes, b: Lanes, c: Lanes, _: Lanes, q: Lanes) -> tuple[Lanes, Lanes]:
         result = evaluate(a, b, c)
@@ -101,13 +89,13 @@ def _three_way_logic(decoder: Decoder) -> Semantics:
     return Semantics((U32,) * 4 + (PRED,), (U32, PRED), with_predicate)
 
 
-@TABLE.define("shl", "shr")
+@define("shl", "shr")
 def _shift(decoder: Decoder) -> Semantics:
     is_left = decoder.opcode == "shl"
     dtype = dtype_of(decoder.type(*BITS, *(() if is_left else INTEGERS)))
     shift = np.left_shift if is_left else np.right_shift
     if dtype == U32:
-        return uniform(U32, 2, shift)
+        return uniform("u32", 2, shift)
     width = np.array(8 * dtype.itemsize, U32)
     return single((dtype, U32), dtype, lambda a, b: shift(a, np.minimum(b, width).astype(dtype)))
 
@@ -119,7 +107,7 @@ def _limiter(decoder: Decoder) -> Operation:
     return lambda count: count & 31
 
 
-@TABLE.define("shf")
+@define("shf")
 def _funnel_shift(decoder: Decoder) -> Semantics:
     decoder.type("b32")
     is_left, limit = decoder.choice(("l", "r")) == "l", _limiter(decoder)
@@ -129,7 +117,7 @@ def _funnel_shift(decoder: Decoder) -> Semantics:
         result: Lanes = (high << left) | (low >> 32 - left)
         return result
 
-    return uniform(U32, 3, funnel)
+    return uniform("u32", 3, funnel)
 
 
 def _low_bits(count: Lanes, dtype: DType) -> Lanes:
@@ -144,20 +132,20 @@ def _extend(values: Lanes, count: Lanes) -> Lanes:
     return extended
 
 
-@TABLE.define("szext")
+@define("szext")
 def _size_extend(decoder: Decoder) -> Semantics:
     dtype, limit = dtype_of(decoder.type("u32", "s32")), _limiter(decoder)
     return single((dtype, U32), dtype, lambda a, b: _extend(a, limit(b)))
 
 
-@TABLE.define("bmsk")
+@define("bmsk")
 def _bit_mask(decoder: Decoder) -> Semantics:
     decoder.type("b32")
     limit = _limiter(decoder)
-    return uniform(U32, 2, lambda start, count: _low_bits(limit(count), U32) << limit(start))
+    return uniform("u32", 2, lambda start, count: _low_bits(limit(count), U32) << limit(start))
 
 
-@TABLE.define("bfe")
+@define("bfe")
 def _extract_field(decoder: Decoder) -> Semantics:
     dtype = dtype_of(decoder.type(*_WORDS))
 
@@ -167,7 +155,7 @@ def _extract_field(decoder: Decoder) -> Semantics:
     return single((dtype, U32, U32), dtype, extract)
 
 
-@TABLE.define("bfi")
+@define("bfi")
 def _insert_field(decoder: Decoder) -> Semantics:
     dtype = dtype_of(decoder.type("b32", "b64"))
 
@@ -195,17 +183,17 @@ def _reverse(values: Lanes) -> Lanes:
     return join(*(_REVERSED_BYTES[byte] for byte in reversed(split(values, _BYTE))))
 
 
-@TABLE.define("popc", "clz", "brev")
+@define("popc", "clz", "brev")
 def _whole_word(decoder: Decoder) -> Semantics:
     dtype = dtype_of(decoder.type("b32", "b64"))
     if decoder.opcode == "brev":
-        return uniform(dtype, 1, _reverse)
+        return single((dtype,), dtype, _reverse)
     if decoder.opcode == "popc":
         return single((dtype,), U32, _population)
     return single((dtype,), U32, lambda a: 8 * dtype.itemsize - _bit_length(a))
 
 
-@TABLE.define("bfind")
+@define("bfind")
 def _find_highest(decoder: Decoder) -> Semantics:
     dtype, from_top = dtype_of(decoder.type(*_WORDS)), decoder.flag("shiftamt")
     width = 8 * dtype.itemsize
@@ -230,7 +218,7 @@ def _find_nth_set(mask: Lanes, base: Lanes, offset: Lanes) -> Lanes:
     return np.where(found, position, _NOT_FOUND)
 
 
-@TABLE.define("fns")
+@define("fns")
 def _find_nth(decoder: Decoder) -> Semantics:
     decoder.type("b32")
     return single((U32, U32, S32), U32, _find_nth_set)
@@ -246,11 +234,11 @@ def _permute_bytes(a: Lanes, b: Lanes, selectors: Lanes) -> Lanes:
     return join(*(pick(selectors >> shift) for shift in (0, 4, 8, 12)))
 
 
-@TABLE.define("prmt")
+@define("prmt")
 def _permute(decoder: Decoder) -> Semantics:
     decoder.type("b32")
     mode = decoder.option(_PERMUTATIONS)
     if not mode:
-        return uniform(U32, 3, _permute_bytes)
+        return uniform("u32", 3, _permute_bytes)
     selectors = np.array(_PERMUTATIONS[mode], U32)
-    return uniform(U32, 3, lambda a, b, c: _permute_bytes(a, b, selectors[c & 3]))
+    return uniform("u32", 3, lambda a, b, c: _permute_bytes(a, b, selectors[c & 3]))

@@ -3,8 +3,7 @@
 import numpy as np
 
 from gpusim.trace.semantics.bits import LOGIC
-from gpusim.trace.semantics.formats import flush, is_subnormal, narrow, widen
-from gpusim.trace.semantics.table import (
+from gpusim.trace.semantics.dtypes import (
     BITS,
     FLOATS,
     HALVES,
@@ -12,22 +11,13 @@ from gpusim.trace.semantics.table import (
     PRED,
     SIGNED,
     UNSIGNED,
-    Decoder,
-    Lanes,
-    Operation,
-    Semantics,
-    Table,
     dtype_of,
     element_of,
-    join,
-    require,
-    single,
-    split,
 )
+from gpusim.trace.semantics.formats import flush, is_subnormal, narrow, widen
+from gpusim.trace.semantics.lanes import Lanes, Operation, join, split
+from gpusim.trace.semantics.table import Decoder, Semantics, define, require, single
 
-TABLE = Table()
-
-_COMPARABLE = BITS + INTEGERS + FLOATS + HALVES
 _EQUALITY: dict[str, Operation] = {"eq": np.equal, "ne": np.not_equal}
 ORDER: dict[str, Operation] = _EQUALITY | {
     "lt": np.less,
@@ -98,9 +88,9 @@ def _predicates(decoder: Decoder, name: str, count: int) -> Semantics:
     )
 
 
-@TABLE.define("setp")
+@define("setp")
 def _set_predicate(decoder: Decoder) -> Semantics:
-    name = decoder.type(*_COMPARABLE)
+    name = decoder.type(*_RELATIONS)
     has_two = name.endswith("x2") if name in HALVES else len(decoder.instruction.destinations) == 2
     return _predicates(decoder, name, 1 + has_two)
 
@@ -113,9 +103,9 @@ def _results_of_set(source: str) -> tuple[str, ...]:
     return ("u32", "s32", "f32", "f16", "bf16")
 
 
-@TABLE.define("set")
+@define("set")
 def _set(decoder: Decoder) -> Semantics:
-    result, source = decoder.type(*_COMPARABLE), decoder.type(*_COMPARABLE)
+    result, source = decoder.type(*_RELATIONS), decoder.type(*_RELATIONS)
     require(result in _results_of_set(source))
     is_pair = source.endswith("x2")
     predicates = _predicates(decoder, source, 1 + is_pair)
@@ -130,6 +120,6 @@ def _set(decoder: Decoder) -> Semantics:
     return single(predicates.inputs, dtype_of(result), compute)
 
 
-@TABLE.define("testp")
+@define("testp")
 def _test_class(decoder: Decoder) -> Semantics:
     return single((dtype_of(decoder.type(*FLOATS)),), PRED, _CLASSES[decoder.choice(_CLASSES)])

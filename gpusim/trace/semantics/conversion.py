@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpusim.trace.semantics.dtypes import FLOATS, INTEGERS, S32, U32, dtype_of, element_of
 from gpusim.trace.semantics.formats import (
     ODD,
     ROUNDINGS,
@@ -14,28 +15,9 @@ from gpusim.trace.semantics.formats import (
     widen,
 )
 from gpusim.trace.semantics.integer import saturate
+from gpusim.trace.semantics.lanes import DType, Lanes, Operation, chain, join, raw
 from gpusim.trace.semantics.rounded import two_sum
-from gpusim.trace.semantics.table import (
-    FLOATS,
-    INTEGERS,
-    S32,
-    U32,
-    Decoder,
-    DType,
-    Lanes,
-    Operation,
-    Semantics,
-    Table,
-    chain,
-    dtype_of,
-    element_of,
-    join,
-    raw,
-    require,
-    single,
-)
-
-TABLE = Table()
+from gpusim.trace.semantics.table import Decoder, Semantics, define, require, single
 
 _INTEGERS = ("u8", "s8", *INTEGERS)
 _FLOATS = ("f16", "bf16", *FLOATS)
@@ -150,7 +132,7 @@ def _pack_saturated(decoder: Decoder) -> Semantics:
     return single((S32, S32, U32), U32, lambda a, b, c: pack(a, b) | c << 2 * width)
 
 
-@TABLE.define("cvt")
+@define("cvt")
 def _convert(decoder: Decoder) -> Semantics:
     if decoder.flag("pack"):
         return _pack_saturated(decoder)

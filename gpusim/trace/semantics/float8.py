@@ -4,21 +4,10 @@ from functools import cache
 
 import numpy as np
 
+from gpusim.trace.semantics.dtypes import dtype_of, element_of
 from gpusim.trace.semantics.formats import rectify, widen
-from gpusim.trace.semantics.table import (
-    Decoder,
-    Lanes,
-    Semantics,
-    Table,
-    dtype_of,
-    element_of,
-    join,
-    require,
-    single,
-    split,
-)
-
-TABLE = Table()
+from gpusim.trace.semantics.lanes import Lanes, join, split
+from gpusim.trace.semantics.table import Decoder, Semantics, define, require, single
 
 _PAIRS = ("e4m3x2", "e5m2x2", "e2m3x2", "e3m2x2", "e2m1x2")
 _NAN_CODE = 0x7F
@@ -49,7 +38,7 @@ def _encode(values: Lanes, name: str) -> Lanes:
     return np.where(np.isnan(values), sign - 1, codes).astype(dtype_of(f"{name}x2"))
 
 
-@TABLE.define("cvt")
+@define("cvt")
 def _convert(decoder: Decoder) -> Semantics:
     target = decoder.type("f16x2", *_PAIRS)
     source = decoder.type(*(_PAIRS if target == "f16x2" else ("f32", "f16x2", "bf16x2")))

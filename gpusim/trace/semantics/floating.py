@@ -4,6 +4,7 @@ from functools import reduce
 
 import numpy as np
 
+from gpusim.trace.semantics.dtypes import FLOATS, HALVES, dtype_of, element_of
 from gpusim.trace.semantics.formats import (
     ROUNDINGS,
     absolute,
@@ -16,27 +17,9 @@ from gpusim.trace.semantics.formats import (
     sign_bit,
     widen,
 )
+from gpusim.trace.semantics.lanes import Lanes, Operation, chain, raw, select
 from gpusim.trace.semantics.rounded import rounded
-from gpusim.trace.semantics.table import (
-    FLOATS,
-    HALVES,
-    Decoder,
-    Lanes,
-    Operation,
-    Semantics,
-    Table,
-    chain,
-    dtype_of,
-    element_of,
-    elementwise,
-    raw,
-    require,
-    select,
-    single,
-    uniform,
-)
-
-TABLE = Table()
+from gpusim.trace.semantics.table import Decoder, Semantics, define, require, single, uniform
 
 _UPPER_WORD = np.uint64(0xFFFFFFFF_00000000)
 _FUNCTIONS: dict[str, Operation] = {
@@ -73,7 +56,7 @@ def _mixed_precision(decoder: Decoder, count: int, operation: Operation) -> Sema
     return single(inputs, result, lambda *operands: clamped(*map(widen, operands)))
 
 
-@TABLE.define("add", "sub", "mul", "fma", "mad")
+@define("add", "sub", "mul", "fma", "mad")
 def _arithmetic(decoder: Decoder) -> Semantics:
     name = decoder.type(*FLOATS, *(() if decoder.opcode == "mad" else (*HALVES, "f32x2")))
     roundings = ("rn",) if name in HALVES else ROUNDINGS
@@ -84,7 +67,7 @@ def _arithmetic(decoder: Decoder) -> Semantics:
         count, operation = 2, rounded(decoder.opcode, element_of(name), rounding)
     if name == "f32" and decoder.has_type:
         return _mixed_precision(decoder, count, operation)
-    return elementwise(name, count, _with_clamp(decoder, name, _with_ftz(decoder, name, operation)))
+    return uniform(name, count, _with_clamp(decoder, name, _with_ftz(decoder, name, operation)))
 
 
 def _divide_approximately(a: Lanes, b: Lanes) -> Lanes:
@@ -92,7 +75,7 @@ def _divide_approximately(a: Lanes, b: Lanes) -> Lanes:
     return a / np.where(np.abs(b) > 2.0**126, np.copysign(np.inf, b), b)
 
 
-@TABLE.define("div")
+@define("div")
 def _divide(decoder: Decoder) -> Semantics:
     name = decoder.type(*FLOATS)
     mode = decoder.choice((*ROUNDINGS, "approx", "full") if name == "f32" else ROUNDINGS)
@@ -100,7 +83,7 @@ def _divide(decoder: Decoder) -> Semantics:
         operation: Operation = _divide_approximately
     else:
         operation = rounded("div", name, "rn" if mode == "full" else mode)
-    return elementwise(name, 2, _with_ftz(decoder, name, operation))
+    return uniform(name, 2, _with_ftz(decoder, name, operation))
 
 
 def _on_upper_word(function: Operation) -> Operation:
@@ -130,26 +113,26 @@ def _approximation(decoder: Decoder, name: str) -> Operation:
     return lambda a: narrow(function(widen(a)), element, "rn")
 
 
-@TABLE.define(*_FUNCTIONS)
+@define(*_FUNCTIONS)
 def _function(decoder: Decoder) -> Semantics:
     name = decoder.type(*FLOATS, *HALVES)
     if decoder.flag("approx"):
-        return elementwise(name, 1, _approximation(decoder, name))
+        return uniform(name, 1, _approximation(decoder, name))
     require(decoder.opcode in ("rcp", "sqrt") and name in FLOATS)
     operation = rounded(decoder.opcode, name, decoder.choice(ROUNDINGS))
-    return elementwise(name, 1, _with_ftz(decoder, name, operation))
+    return uniform(name, 1, _with_ftz(decoder, name, operation))
 
 
-@TABLE.define("abs", "neg")
+@define("abs", "neg")
 def _change_sign(decoder: Decoder) -> Semantics:
     name = decoder.type(*FLOATS, *HALVES)
     operation = absolute if decoder.opcode == "abs" else negate
-    return elementwise(name, 1, _with_ftz(decoder, name, operation))
+    return uniform(name, 1, _with_ftz(decoder, name, operation))
 
 
-@TABLE.define("copysign")
+@define("copysign")
 def _copy_sign(decoder: Decoder) -> Semantics:
-    return uniform(dtype_of(decoder.type(*FLOATS)), 2, lambda a, b: np.copysign(b, a))
+    return uniform(decoder.type(*FLOATS), 2, lambda a, b: np.copysign(b, a))
 
 
 def _chooser(is_minimum: bool, keeps_nan: bool) -> Operation:
@@ -174,15 +157,15 @@ def _with_xor_of_signs(choose: Operation) -> Operation:
     return compute
 
 
-@TABLE.define("min", "max")
+@define("min", "max")
 def _extreme(decoder: Decoder) -> Semantics:
     name = decoder.type(*FLOATS, *HALVES)
     choose = _chooser(decoder.opcode == "min", name != "f64" and decoder.flag("NaN"))
     if name == "f32" and len(decoder.instruction.sources) == 3:
         prepare: Operation = absolute if decoder.flag("abs") else np.asarray
         operation = _with_ftz(decoder, name, lambda *values: reduce(choose, map(prepare, values)))
-        return elementwise(name, 3, operation)
+        return uniform(name, 3, operation)
     if name != "f64" and decoder.flag("xorsign"):
         require(decoder.flag("abs"))
         choose = _with_xor_of_signs(choose)
-    return elementwise(name, 2, _with_ftz(decoder, name, choose))
+    return uniform(name, 2, _with_ftz(decoder, name, choose))

@@ -4,7 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from gpusim.trace.semantics.table import DType, Lanes, Operation, dtype_of, raw, unsigned
+from gpusim.trace.semantics.dtypes import dtype_of
+from gpusim.trace.semantics.lanes import DType, Lanes, Operation, raw, unsigned
 
 ROUNDINGS = ("rn", "rz", "rm", "rp")
 

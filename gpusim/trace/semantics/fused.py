@@ -8,17 +8,15 @@ import numpy as np
 from numba.extending import intrinsic
 
 from gpusim._util.jit import compiled
-from gpusim.trace.semantics.table import DType, Lanes
+from gpusim.trace.semantics.lanes import DType, Lanes
 
 
-def _type_fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+@intrinsic  # type: ignore[untyped-decorator]
+def _llvm_fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.fma(*arguments)
 
     return a(a, b, c), generate
-
-
-_llvm_fma = intrinsic(_type_fma)
 
 
 def _fill(out: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:

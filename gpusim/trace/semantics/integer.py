@@ -2,29 +2,10 @@
 
 import numpy as np
 
-from gpusim.trace.semantics.table import (
-    INTEGERS,
-    PRED,
-    S32,
-    SIGNED,
-    U32,
-    Decoder,
-    DType,
-    Lanes,
-    Operation,
-    Semantics,
-    Table,
-    chain,
-    dtype_of,
-    elementwise,
-    raw,
-    require,
-    single,
-    split,
-    uniform,
-)
+from gpusim.trace.semantics.dtypes import INTEGERS, PRED, S32, SIGNED, U32, dtype_of
+from gpusim.trace.semantics.lanes import DType, Lanes, Operation, chain, raw, split
+from gpusim.trace.semantics.table import Decoder, Semantics, define, require, single, uniform
 
-TABLE = Table()
 _PAIRS = ("u16x2", "s16x2")
 
 
@@ -62,7 +43,7 @@ def _carrying(decoder: Decoder, dtype: DType, count: int, operation: Operation) 
     return Semantics(inputs, (dtype,), lambda *operands: operation(*operands)[:1])
 
 
-@TABLE.define("add", "addc", "sub", "subc")
+@define("add", "addc", "sub", "subc")
 def _add(decoder: Decoder) -> Semantics:
     adds = decoder.opcode.startswith("add")
     if _uses_carry(decoder):
@@ -71,7 +52,7 @@ def _add(decoder: Decoder) -> Semantics:
     name = decoder.type(*INTEGERS, *(_PAIRS if adds else ()))
     operation = np.add if adds else np.subtract
     saturates = name == "s32" and decoder.flag("sat")
-    return elementwise(name, 2, _saturating(operation) if saturates else operation)
+    return uniform(name, 2, _saturating(operation) if saturates else operation)
 
 
 def _high_product_64(a: Lanes, b: Lanes) -> Lanes:
@@ -112,7 +93,7 @@ def _product_24(dtype: DType, mode: str) -> tuple[Operation, DType]:
     return product, dtype
 
 
-@TABLE.define("mul", "mul24", "mad", "mad24", "madc")
+@define("mul", "mul24", "mad", "mad24", "madc")
 def _multiply(decoder: Decoder) -> Semantics:
     dtype, mode = dtype_of(decoder.type(*INTEGERS)), decoder.choice(("lo", "hi", "wide"))
     is_24_bit = decoder.opcode.endswith("24")
@@ -128,10 +109,10 @@ def _multiply(decoder: Decoder) -> Semantics:
     return Semantics((dtype, dtype, result), (result,), lambda a, b, c: (add(product(a, b), c),))
 
 
-@TABLE.define("sad")
+@define("sad")
 def _sum_of_absolute_differences(decoder: Decoder) -> Semantics:
-    dtype = dtype_of(decoder.type(*INTEGERS))
-    return uniform(dtype, 3, lambda a, b, c: np.maximum(a, b) - np.minimum(a, b) + c)
+    name = decoder.type(*INTEGERS)
+    return uniform(name, 3, lambda a, b, c: np.maximum(a, b) - np.minimum(a, b) + c)
 
 
 def _quotient(a: Lanes, b: Lanes) -> Lanes:
@@ -143,30 +124,30 @@ def _quotient(a: Lanes, b: Lanes) -> Lanes:
     return truncated
 
 
-@TABLE.define("div", "rem")
+@define("div", "rem")
 def _divide(decoder: Decoder) -> Semantics:
     """The manual leaves division by zero open. Here it sets every bit."""
-    dtype = dtype_of(decoder.type(*INTEGERS))
+    name = decoder.type(*INTEGERS)
     divide = _quotient if decoder.opcode == "div" else lambda a, b: a - _quotient(a, b) * b
-    return uniform(dtype, 2, lambda a, b: divide(a, b) | -(b == 0).astype(dtype))
+    return uniform(name, 2, lambda a, b: divide(a, b) | -(b == 0).astype(b.dtype))
 
 
-@TABLE.define("abs", "neg")
+@define("abs", "neg")
 def _change_sign(decoder: Decoder) -> Semantics:
     operation = np.abs if decoder.opcode == "abs" else np.negative
-    return uniform(dtype_of(decoder.type(*SIGNED)), 1, operation)
+    return uniform(decoder.type(*SIGNED), 1, operation)
 
 
-@TABLE.define("min", "max")
+@define("min", "max")
 def _extreme(decoder: Decoder) -> Semantics:
     name = decoder.type(*INTEGERS, *_PAIRS)
     operation: Operation = np.minimum if decoder.opcode == "min" else np.maximum
     if name in ("s32", "s16x2") and decoder.flag("relu"):
         operation = chain(operation, lambda values: np.maximum(values, 0))
-    return elementwise(name, 2, operation)
+    return uniform(name, 2, operation)
 
 
-@TABLE.define("dp4a", "dp2a")
+@define("dp4a", "dp2a")
 def _dot_product(decoder: Decoder) -> Semantics:
     left, right = (dtype_of(decoder.type("u32", "s32")) for _ in range(2))
     result = U32 if left == right == U32 else S32

@@ -2,32 +2,18 @@
 
 import numpy as np
 
+from gpusim.trace.semantics.dtypes import BITS, FLOATS, INTEGERS, PRED, U32, dtype_of
 from gpusim.trace.semantics.formats import flush
-from gpusim.trace.semantics.table import (
-    BITS,
-    FLOATS,
-    INTEGERS,
-    PRED,
-    U32,
-    Decoder,
-    Semantics,
-    Table,
-    dtype_of,
-    join,
-    require,
-    select,
-    single,
-    split,
-)
+from gpusim.trace.semantics.lanes import join, select, split
+from gpusim.trace.semantics.table import Decoder, Semantics, define, require, single
 
-TABLE = Table()
 _SCALARS = BITS + INTEGERS + FLOATS
 
 MBARRIER_COUNT_BITS = 20
 """The state of an mbarrier starts with its pending arrivals, in so many bits."""
 
 
-@TABLE.define("mov")
+@define("mov")
 def _move(decoder: Decoder) -> Semantics:
     name = decoder.type("pred", "b128", *_SCALARS)
     if name == "b128":
@@ -55,13 +41,13 @@ def _move_128(sources: int, destinations: int) -> Semantics:
     return Semantics(halves, halves, lambda *values: values)
 
 
-@TABLE.define("selp")
+@define("selp")
 def _select_by_predicate(decoder: Decoder) -> Semantics:
     dtype = dtype_of(decoder.type(*_SCALARS))
     return single((dtype, dtype, PRED), dtype, lambda a, b, c: select(c, a, b))
 
 
-@TABLE.define("slct")
+@define("slct")
 def _select_by_sign(decoder: Decoder) -> Semantics:
     dtype, selector = dtype_of(decoder.type(*_SCALARS)), decoder.type("s32", "f32")
     inputs = (dtype, dtype, dtype_of(selector))
@@ -70,7 +56,7 @@ def _select_by_sign(decoder: Decoder) -> Semantics:
     return single(inputs, dtype, lambda a, b, c: select(c >= 0, a, b))
 
 
-@TABLE.define("mbarrier.pending_count")
+@define("mbarrier.pending_count")
 def _pending_count(decoder: Decoder) -> Semantics:
     state, count = dtype_of(decoder.type("b64")), (1 << MBARRIER_COUNT_BITS) - 1
     return single((state,), U32, lambda a: a.astype(U32) & count)

@@ -4,27 +4,22 @@ The host rounds to nearest only. Shorter formats are computed in float64, exactl
 odd, and then narrowed. For float64 itself, the sign of the exact error says which way to step.
 """
 
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
+from gpusim.trace.semantics.dtypes import FLOATS
 from gpusim.trace.semantics.formats import ODD, narrow, redirect, widen
-from gpusim.trace.semantics.table import FLOATS, Lanes, Operation
+from gpusim.trace.semantics.lanes import Lanes, Operation
 
 _FAR_BITS = 200
 """Terms whose exponents differ by this much cannot overlap, so a wider gap changes no sign."""
 
 
-@cache
-def _load_fma() -> Operation:
-    from gpusim.trace.semantics.fused import fma
-
-    return fma
-
-
 def _fma(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
-    result: Lanes = _load_fma()(a, b, c)
-    return result
+    from gpusim.trace.semantics.fused import fma  # only now, since it imports numba
+
+    return fma(a, b, c)
 
 
 def two_sum(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:

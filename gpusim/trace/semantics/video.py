@@ -7,18 +7,8 @@ import numpy as np
 
 from gpusim.ptx.syntax import Operand, Register
 from gpusim.trace.semantics.comparison import ORDER
-from gpusim.trace.semantics.table import (
-    U32,
-    Decoder,
-    Lanes,
-    Operation,
-    Semantics,
-    Table,
-    require,
-    uniform,
-)
-
-TABLE = Table()
+from gpusim.trace.semantics.lanes import Lanes, Operation
+from gpusim.trace.semantics.table import Decoder, Semantics, define, require, uniform
 
 _OPERATIONS: dict[str, Operation] = {
     "vadd": np.add,
@@ -85,7 +75,7 @@ def _primary(decoder: Decoder, name: str) -> Operation:
     return lambda a, b: _field(a << (b & 31 if wraps else b.clip(max=32)), 0, 34, True)
 
 
-@TABLE.define(*_OPERATIONS, "vshl", "vshr", "vset")
+@define(*_OPERATIONS, "vshl", "vshr", "vset")
 def _scalar(decoder: Decoder) -> Semantics:
     signs = _signs(decoder)
     select, operation = _sources(decoder, signs), _primary(decoder, decoder.opcode)
@@ -102,10 +92,10 @@ def _scalar(decoder: Decoder) -> Semantics:
             value = _merged(value, c, start, bits)
         return value.astype(np.uint32)
 
-    return uniform(U32, 3 if secondary or bits < 32 else 2, compute)
+    return uniform("u32", 3 if secondary or bits < 32 else 2, compute)
 
 
-@TABLE.define("vmad")
+@define("vmad")
 def _multiply_add(decoder: Decoder) -> Semantics:
     """The sum can pass 64 bits, so this uses Python's integers."""
     signs, sources = _signs(decoder), decoder.instruction.sources
@@ -124,7 +114,7 @@ def _multiply_add(decoder: Decoder) -> Semantics:
         value = _clamped(value, 32, is_signed) if saturates else value
         return np.asarray(value & 0xFFFFFFFF).astype(np.uint32)
 
-    return uniform(U32, 3, compute)
+    return uniform("u32", 3, compute)
 
 
 def _positions(operand: Operand, count: int, first: int = 0) -> list[int]:
@@ -134,7 +124,7 @@ def _positions(operand: Operand, count: int, first: int = 0) -> list[int]:
     return [int(digit) for digit in reversed(selector[1:])] or list(range(first, first + count))
 
 
-@TABLE.define(*(f"{name}{count}" for name in (*_OPERATIONS, "vavrg", "vset") for count in (2, 4)))
+@define(*(f"{name}{count}" for name in (*_OPERATIONS, "vavrg", "vset") for count in (2, 4)))
 def _simd(decoder: Decoder) -> Semantics:
     name, count, signs = decoder.opcode[:-1], int(decoder.opcode[-1]), _signs(decoder)
     bits, operation, instruction = 32 // count, _primary(decoder, name), decoder.instruction
@@ -153,4 +143,4 @@ def _simd(decoder: Decoder) -> Semantics:
             result = result + value if accumulates else _merged(value, result, at * bits, bits)
         return result.astype(np.uint32)
 
-    return uniform(U32, 3, compute)
+    return uniform("u32", 3, compute)

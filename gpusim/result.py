@@ -135,10 +135,10 @@ class Interval:
 class Prediction(Result):
     """The duration of one launch, and the reasons for it.
 
-    ``bounds_us`` gives the time that each resource would need if it were the only limit, and
-    ``near_ties`` the others whose bounds are close to the limiter's. ``stalls`` gives the cycles
-    that a warp spends in each state for each instruction that it issues. ``machine_instructions``
-    counts warp instructions after the compiler's rewriting, as a profiler would.
+    ``bounds_us`` gives the time that each resource would need if it were the only limit. It has
+    ``link`` only if a buffer lies in mapped host memory. ``near_ties`` names the resources whose
+    bounds are close to the limiter's. ``stalls`` gives the cycles that a warp spends in each state
+    per instruction issued. ``warp_instructions`` counts PTX, and ``machine_instructions`` SASS.
     """
 
     time_us: float

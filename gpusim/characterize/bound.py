@@ -9,7 +9,7 @@ from gpusim.result import Prediction
 
 Bound = Literal["compute", "memory", "latency"]
 
-_MEMORY = ("dram", "l2", "l1", "atomics")
+_MEMORY = ("dram", "l2", "l1", "atomics", "link")
 """The path of a global access. Shared memory is part of the SM's own work."""
 _LATENCY = ("latency", "barrier", "launch")
 
@@ -66,7 +66,7 @@ def _loads(prediction: Prediction) -> tuple[float, float]:
     busy_us = {name: us for name, us in prediction.bounds_us.items() if name not in _LATENCY}
     busy_us[max("l1", "shared", key=busy_us.__getitem__)] = busy_us["l1"] + busy_us["shared"]
     compute_us = max(us for name, us in busy_us.items() if name not in _MEMORY)
-    memory_us = max(busy_us[name] for name in _MEMORY)
+    memory_us = max(us for name, us in busy_us.items() if name in _MEMORY)
     duration_us = max(prediction.time_us, compute_us, memory_us)
     return compute_us / duration_us, memory_us / duration_us
 

@@ -13,6 +13,7 @@ class Limiter(NamedTuple):
 
 LIMITERS = {
     "dram": Limiter("DRAM", "DRAM bandwidth", "#3b7dd8"),
+    "link": Limiter("Host Link", "the link to host memory", "#1f3f7a"),
     "l2": Limiter("L2 Cache", "L2 cache throughput", "#2bb5c4"),
     "l1": Limiter("L1/TEX Cache", "L1/TEX cache throughput", "#3fa54a"),
     "shared": Limiter("Shared Memory", "shared memory throughput", "#a9c22f"),

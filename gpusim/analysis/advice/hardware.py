@@ -11,6 +11,7 @@ from gpusim.result import Prediction
 _ALWAYS = ("sm.count", "sm.clock_mhz")
 _BEHIND = {
     "dram": ("dram.bandwidth_gb_s", "l2.size_bytes", "l1.size_bytes"),
+    "link": ("link.bandwidth_gb_s",),
     "l2": (
         "l2.slices",
         "l2.sm_read_bytes_per_cycle",

@@ -1,4 +1,4 @@
-"""What a prediction says. Text and JSON both come from this."""
+"""The result of a prediction."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any

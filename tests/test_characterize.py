@@ -11,7 +11,7 @@ from launches import CASES, CORPUS, MATMULS, REDUCE, SAXPY, TILED
 
 import gpusim
 from gpusim.characterize import cgma_threshold, characterize, static_features
-from gpusim.characterize.stack import FIRST_USE, stack_distances
+from gpusim.characterize.reuse_distance import FIRST_USE, stack_distances
 
 A100 = gpusim.device("a100-sxm4-40gb")
 

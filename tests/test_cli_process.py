@@ -71,14 +71,14 @@ def test_long_work_reports_and_stops_at_ctrl_c(tmp_path):
 
 
 def test_time_left_follows_the_pace_of_a_stage_whatever_its_counts():
-    watcher = progress_bar.Watcher()
-    watcher.hear("Block 1 of 1,000", 0.0, now=100)
-    watcher.hear("Compiling", None, now=101)
-    assert watcher.status.outlook(101) == ""
-    watcher.hear("Block 250 of 1,000", 0.25, now=110)
-    assert watcher.status.outlook(115) == "25%, about 25 s left"
-    watcher.hear("Block 100 of 1,000", 0.1, now=120)
-    assert watcher.status.outlook(120) == "10%"
+    tracker = progress_bar.Tracker()
+    tracker.update("Block 1 of 1,000", 0.0, now=100)
+    tracker.update("Compiling", None, now=101)
+    assert tracker.status.summary(101) == ""
+    tracker.update("Block 250 of 1,000", 0.25, now=110)
+    assert tracker.status.summary(115) == "25%, about 25 s left"
+    tracker.update("Block 100 of 1,000", 0.1, now=120)
+    assert tracker.status.summary(120) == "10%"
 
 
 def test_short_work_shows_nothing(capsys, monkeypatch):

@@ -1,4 +1,4 @@
-"""Libraries that only some features need."""
+"""Optional dependencies."""
 
 from importlib.util import find_spec
 

@@ -12,7 +12,8 @@ import sys
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from itertools import chain
 from multiprocessing.connection import Connection, wait
 from types import ModuleType
 from typing import Any, Generic, SupportsIndex, TypeVar
@@ -31,13 +32,7 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
-def _quietly(function: Callable[[Task], Result], task: Task) -> Result:
-    """Run a task without its own progress, which would hide that of the whole."""
-    with progress.silenced():
-        return function(task)
-
-
-class Pool(Generic[Task, Result]):
+class Pool(AbstractContextManager["Pool[Task, Result]"], Generic[Task, Result]):
     """Up to ``jobs`` processes that call one function: by default, one for each core.
 
     They start when they are first needed, and end with the ``with`` block.
@@ -49,9 +44,6 @@ class Pool(Generic[Task, Result]):
         self._function, self._jobs = function, jobs or cores()
         self._workers: list[_Worker] = []
 
-    def __enter__(self) -> "Pool[Task, Result]":
-        return self
-
     def __exit__(self, *_: object) -> None:
         while self._workers:
             self._workers.pop().stop()
@@ -61,7 +53,10 @@ class Pool(Generic[Task, Result]):
         waiting = deque(deque(group) for group in groups if group)
         wanted = min(self._jobs, sum(map(len, waiting)))
         if wanted <= 1 and not self._workers:
-            yield from ((task, _quietly(self._function, task)) for each in waiting for task in each)
+            for task in chain(*waiting):
+                with progress.silenced():  # its own progress would hide that of the whole
+                    result = self._function(task)
+                yield task, result
             return
         while len(self._workers) < wanted:
             self._workers.append(_Worker(self._function))
@@ -74,7 +69,7 @@ class Pool(Generic[Task, Result]):
                     del busy[worker.pipe]
 
     def _feed(self, worker: "_Worker", waiting: deque[deque[Task]]) -> bool:
-        """Send a task: of the worker's group, of a new one, or from the end of the longest."""
+        """Send a task from the worker's group, a waiting group, or a stolen half of the longest."""
         if not worker.group and waiting:
             worker.group = waiting.popleft()
         elif not worker.group:
@@ -101,11 +96,11 @@ class _Worker:
 
     def send(self, task: Any) -> None:
         self._task = task
-        with _alive():
+        with _death_explained():
             self.pipe.send(task)
 
     def receive(self) -> tuple[Any, Any]:
-        with _alive():
+        with _death_explained():
             result, error = self.pipe.recv()
         if error:
             raise error
@@ -118,7 +113,7 @@ class _Worker:
 
 
 @contextmanager
-def _alive() -> Iterator[None]:
+def _death_explained() -> Iterator[None]:
     try:
         yield
     except (EOFError, OSError):
@@ -129,7 +124,7 @@ def _alive() -> Iterator[None]:
 
 @contextmanager
 def _main_hidden() -> Iterator[None]:
-    """Keep a new process from running the user's script again, so that it needs no guard."""
+    """Keep a new process from running the user's script again, so it needs no __main__ guard."""
     main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
     try:
         yield
@@ -138,7 +133,7 @@ def _main_hidden() -> Iterator[None]:
 
 
 def _serve(pickled: bytes, pipe: Connection, thresholds: Sequence[int]) -> None:
-    """A worker's life. The pipe closes when the parent ends, however it does."""
+    """A worker's main loop. It ends when the pipe closes, even if the parent was killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which stops us
     gc.set_threshold(*thresholds)
     function = pickle.loads(pickled)  # only now, since Ctrl-C could land in its imports

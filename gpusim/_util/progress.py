@@ -1,4 +1,4 @@
-"""How long work reports on itself. The library never prints; a caller may listen."""
+"""Progress reports from slow work. The library never prints, but a caller may listen."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -20,7 +20,7 @@ def listening(listener: Listener) -> Iterator[None]:
 
 
 def silenced() -> AbstractContextManager[None]:
-    """Have work inside the block report to nobody."""
+    """Discard the reports of work inside the block."""
     return listening(lambda stage, fraction: None)
 
 

@@ -1,4 +1,4 @@
-"""What a kernel is made of, what bounds it, and how it compares with others."""
+"""Workload characterisation: a kernel's features, its bottleneck, and clusters of kernels."""
 
 from gpusim.characterize.bound import Classification, cgma_threshold
 from gpusim.characterize.clusters import Clustering, cluster, plot_clusters

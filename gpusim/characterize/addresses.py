@@ -1,5 +1,6 @@
 """Metrics that need every thread's address, taken from a window of consecutive blocks."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -8,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusim._util.arrays import Array
-from gpusim.characterize.events import ACCESS_EVENTS, EVENTS, Tally
-from gpusim.characterize.stack import FIRST_USE, stack_distances
+from gpusim.characterize.events import ACCESS_EVENTS, EVENTS, EventCounter
+from gpusim.characterize.reuse_distance import FIRST_USE, stack_distances
+from gpusim.codegen.operations import Unit
 from gpusim.launch.buffers import REGION_BITS
 from gpusim.prediction.predict import Examined
 from gpusim.ptx.flow import BasicBlock
@@ -21,15 +23,17 @@ from gpusim.trace.records import Access, Step
 from gpusim.trace.skipping import Budget
 from gpusim.trace.values import evaluate
 
+GLOBAL = frozenset({Unit.GLOBAL_LOAD, Unit.GLOBAL_STORE, Unit.GLOBAL_ATOMIC})
+
 _ACCESSES, _LANES, _SHARED_BYTES = 1 << 20, 1 << 17, 1 << 22
-"""A window holds about so many accesses by threads, threads, and bytes of shared memory."""
+"""Limits on a window's thread accesses, threads and shared memory, which bound its memory use."""
 _LOOP_INSTRUCTIONS, _MOST_EVENTS, _OVERRUN = 20_000, 10_000, 2
-_NOBODY = -1
+_NONE = -1
 
 
 @dataclass(frozen=True)
 class Reuse:
-    """The distinct bytes of global memory that are touched between two requests for a sector.
+    """Reuse distance: the distinct bytes of global memory touched between two uses of a sector.
 
     ``histogram`` gives the share of requests whose distance is under each power of two, and not
     under the one before. With ``first_use`` it sums to one.
@@ -41,30 +45,30 @@ class Reuse:
 
 
 class Window(NamedTuple):
-    """What some blocks did in one state space. It ``is_whole`` if that is all of the launch."""
+    """Some blocks' accesses to one state space. ``is_whole`` says that they are the launch's."""
 
     accesses: list[tuple[Step, Access]]
     shape: tuple[int, int]  # blocks and lanes
     is_whole: bool
 
-    def spelled_out(self) -> Iterator[tuple[Step, Access, Array, Array]]:
+    def by_lane(self) -> Iterator[tuple[Step, Access, Array, Array]]:
         """Each access with its step, and every lane's address and activity."""
         for step, access in self.accesses:
             addresses = np.broadcast_to(evaluate(access.address), self.shape)
             yield step, access, addresses, np.broadcast_to(access.mask.lanes, self.shape)
 
 
-def window(examined: Examined, tally: Tally, space: str) -> Window:
-    """As many blocks as can be afforded, from the longest on. A long one has its loops cut."""
+def window(examined: Examined, counted: EventCounter, space: str) -> Window:
+    """Trace as many blocks as the limits allow, from the longest on, with long loops cut short."""
     (prediction, _, job), totals = examined, examined.simulation.totals
     blocks, share = job.launch.blocks, totals[ACCESS_EVENTS[space]] / totals[EVENTS]
     if not share:
         return Window([], (blocks, job.lanes), True)
     affordable = _ACCESSES / share / job.lanes  # events
     held_bytes = prediction.launch.shared_bytes if space == "shared" else 0
-    limits = affordable / tally.most_events, _LANES / job.lanes, _SHARED_BYTES / (held_bytes + 1)
+    limits = affordable / counted.most_events, _LANES / job.lanes, _SHARED_BYTES / (held_bytes + 1)
     size = int(np.clip(min(limits), 1, blocks))
-    first = min(tally.longest_block, blocks - size)
+    first = min(counted.longest_block, blocks - size)
     if job.program.may_spin:  # a block may wait for any that runs with it, or ran before
         first, size = 0, max(size, min(job.placement.wave, blocks))
     budget = Budget(min(affordable / size + 1, _LOOP_INSTRUCTIONS), _OVERRUN * _ACCESSES)
@@ -76,20 +80,16 @@ def window(examined: Examined, tally: Tally, space: str) -> Window:
     return Window(kept, (size, job.lanes), is_all_run and size == blocks and not has_bulk_copies)
 
 
-class GlobalUse(NamedTuple):
-    """How a window uses global memory."""
+def global_use(window: Window, job: Job) -> tuple[Array, float | None]:
+    """The sectors that each warp requests, block by block, and Kerr's memory efficiency.
 
-    sectors: Array  # that each warp requests: block by block, then in the order of execution
-    efficiency: float | None  # Kerr's: accesses by half-warps, over the lines that they touch
-
-
-def global_use(window: Window, job: Job) -> GlobalUse:
-    """The requests of a window."""
+    The efficiency is the accesses by half-warps, over the cache lines that they touch.
+    """
     device, blocks = job.device, window.shape[0]
-    found = list(window.spelled_out())
+    found = list(window.by_lane())
     if not found:
-        return GlobalUse(np.empty(0, np.int64), None)
-    addresses = np.stack([np.where(on, at, _NOBODY) for _, _, at, on in found], axis=1)
+        return np.empty(0, np.int64), None
+    addresses = np.stack([np.where(on, at, _NONE) for _, _, at, on in found], axis=1)
     by_warp = addresses.reshape(blocks, len(found), -1, device.warp_size)
     half = device.warp_size // 2 if device.warp_size % 2 == 0 else device.warp_size
     _, is_new = _distinct(by_warp.reshape(*by_warp.shape[:3], -1, half) // device.l1.line_bytes)
@@ -97,17 +97,17 @@ def global_use(window: Window, job: Job) -> GlobalUse:
     lines = is_new.sum(axis=4)
     accesses, transactions = (float(np.vdot(each.sum(3), weights)) for each in (lines > 0, lines))
     sectors, is_new = _distinct(by_warp // device.l1.sector_bytes)
-    return GlobalUse(sectors[is_new], accesses / transactions)
+    return sectors[is_new], accesses / transactions
 
 
 def _distinct(values: Array) -> tuple[Array, Array]:
-    """The values sorted along the last axis, and which are the first of their kind."""
+    """The values sorted along the last axis, and a mask of each value's first occurrence."""
     values = np.sort(values)
-    return values, np.diff(values, prepend=_NOBODY) != 0
+    return values, np.diff(values, prepend=_NONE) != 0
 
 
 def reuse(sectors: Array, sector_bytes: int) -> Reuse:
-    """The distances in a stream of requests."""
+    """The reuse distances in a stream of sector requests."""
     distances = stack_distances(sectors)
     reused = distances[distances != FIRST_USE]
     powers = np.bincount(np.frexp(reused)[1]).tolist()
@@ -118,21 +118,26 @@ def reuse(sectors: Array, sector_bytes: int) -> Reuse:
     )
 
 
-def footprint_sectors(
-    sectors: Array, requested: dict[int, float], spans: dict[int, tuple[int, int]], size: int
-) -> float:
-    """An estimate of the sectors, of ``size`` bytes, that the whole launch touches.
+def footprint_sectors(examined: Examined, counted: EventCounter, sectors: Array) -> int:
+    """Estimate the distinct sectors of the whole launch from the ``sectors`` of a window.
 
-    A buffer has at most those of its span, and at most as many for each request as the window has.
+    A buffer has at most the sectors of its address range, and at most its requested sectors times
+    the share of them that are distinct in the window.
     """
+    size, requested = examined.job.device.l1.sector_bytes, defaultdict[int, float](float)
+    for (name, unit, instruction), amount in examined.simulation.totals.items():
+        if name == "sectors" and unit in GLOBAL and instruction:
+            for buffer in counted.buffers[instruction]:
+                requested[buffer] += amount
     seen, distinct = (_by_buffer(each * size) for each in (sectors, np.unique(sectors)))
-    return sum(
+    estimates = (
         min(
             (end - 1) // size - start // size + 1,
             requested[buffer] * (distinct[buffer] / seen[buffer] if buffer in seen else 1),
         )
-        for buffer, (start, end) in spans.items()
+        for buffer, (start, end) in counted.spans.items()
     )
+    return round(sum(estimates))
 
 
 def _by_buffer(addresses: Array) -> dict[int, int]:
@@ -146,19 +151,19 @@ def data_flow(window: Window, examined: Examined) -> float:
         return 0.0
     (blocks, lanes), copies = window.shape, cache(_copies)
     shared_bytes, program = examined.prediction.launch.shared_bytes, examined.job.program
-    writers = np.full(blocks * shared_bytes + 1, _NOBODY, np.int32)  # the last is for idle lanes
+    writers = np.full(blocks * shared_bytes + 1, _NONE, np.int32)  # the last is for idle lanes
     starts, threads = np.arange(blocks)[:, None] * shared_bytes, np.arange(lanes)
     crossing = loads = 0.0
-    for step, access, addresses, active in window.spelled_out():
+    for step, access, addresses, active in window.by_lane():
         instruction, places = access.instruction, starts + addresses
         if instruction.opcode in LOADS:
             writer = writers[np.where(active, places, -1)]
-            crossing += _weighted((writer != _NOBODY) & (writer != threads), step)
+            crossing += _weighted((writer != _NONE) & (writer != threads), step)
             loads += _weighted(active, step)
         elif instruction.opcode in WRITES_MEMORY:
             is_copy = instruction in copies(step.block, program)
             written = places[active][:, None] + np.arange(width_bytes(instruction))
-            writers[written] = _NOBODY if is_copy else np.nonzero(active)[1][:, None]
+            writers[written] = _NONE if is_copy else np.nonzero(active)[1][:, None]
     return crossing / loads if loads else 0.0
 
 
@@ -170,7 +175,7 @@ def _weighted(lanes: Array, step: Step) -> float:
 
 
 def _copies(block: BasicBlock, program: Program) -> set[Instruction]:
-    """The stores that only pass on what their basic block has loaded from global memory."""
+    """The stores that only copy a value that the same basic block loaded from global memory."""
     loaded: set[str] = set()
     found = set()
     for each in block.instructions:

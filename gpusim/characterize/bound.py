@@ -1,4 +1,7 @@
-"""Is a launch bound by computation, memory or latency: by the simulator, and by the CGMA rule?"""
+"""Classify a launch as bound by compute, memory or latency.
+
+CGMA is the ratio of compute to global memory access: flops for each word.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -16,7 +19,7 @@ _LATENCY = ("latency", "barrier", "launch")
 
 @dataclass(frozen=True)
 class Classification:
-    """The simulator's class, and that of the rule that compares CGMA with a threshold.
+    """The class by the simulator, and by the rule that compares CGMA with a threshold.
 
     Each load is the share of the duration for which the busiest resource of its kind is busy.
     ``margin`` is how far the class's load is above the other; for latency, the share that neither
@@ -49,7 +52,7 @@ def cgma_threshold(device: Device, kind: str = "fp32") -> float:
 
 
 def classify(prediction: Prediction, dynamic: Dynamic, device: Device) -> Classification:
-    """Class a launch both ways."""
+    """Classify a launch by its simulated limiter and by the CGMA rule."""
     limiter, (compute, memory) = prediction.limiter, _loads(prediction)
     bound: Bound = "memory" if limiter in _MEMORY else "compute"
     margin = abs(compute - memory)
@@ -62,7 +65,7 @@ def classify(prediction: Prediction, dynamic: Dynamic, device: Device) -> Classi
 
 
 def _loads(prediction: Prediction) -> tuple[float, float]:
-    """Shared memory and L1 are one unit, so the busier of the two answers for both."""
+    """The compute and memory loads. Shared memory and L1 are one unit: the busier gets both."""
     busy_us = {name: us for name, us in prediction.bounds_us.items() if name not in _LATENCY}
     busy_us[max("l1", "shared", key=busy_us.__getitem__)] = busy_us["l1"] + busy_us["shared"]
     compute_us = max(us for name, us in busy_us.items() if name not in _MEMORY)

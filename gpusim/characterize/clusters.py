@@ -1,4 +1,4 @@
-"""Which launches are alike, and which few can stand for them all."""
+"""Cluster launches by their features, and choose a representative of each cluster."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,12 +21,12 @@ FEWEST_LAUNCHES, MOST_LAUNCHES = 3, 10_000
 _KEPT_VARIANCE = 0.9
 _MOST_CHOSEN_CLUSTERS = 12
 _DECIMALS = 9
-"""Features that differ by rounding alone would otherwise be scaled up to differ like any other."""
+"""Features are rounded first, or standardising would magnify floating-point noise."""
 
 
 @dataclass(frozen=True)
 class Clustering:
-    """Arrays have a row for each sample, or for each principal component.
+    """The result of `cluster`. Each array has a row for each sample or principal component.
 
     Clusters are numbered from 0, the largest first, and each has one of ``representatives``.
     """
@@ -105,7 +105,7 @@ def plot_clusters(found: Clustering) -> "Figure":
 
 
 def _checked(values: Array, clusters: int | None) -> int:
-    """How many of the launches differ."""
+    """The number of distinct launches. Refuses too few or too many."""
     if len(values) > MOST_LAUNCHES:
         raise GpusimError(
             f"{len(values):,} launches are too many; cluster {MOST_LAUNCHES:,} at most"
@@ -127,6 +127,7 @@ def _labels(points: Array, clusters: int | None, distinct: int) -> Array:
     counts = [clusters] if clusters else range(2, min(distinct - 1, _MOST_CHOSEN_CLUSTERS) + 1)
     found = [AgglomerativeClustering(count).fit_predict(points) for count in counts]
     best = found[0] if clusters else max(found, key=lambda each: silhouette_score(points, each))
+    # Renumber the clusters by size, the largest first.
     return np.asarray(np.argsort(np.argsort(-np.bincount(best), kind="stable"))[best])
 
 

@@ -1,6 +1,6 @@
-"""What one launch does."""
+"""Dynamic features: those that depend on the launch."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
@@ -8,13 +8,11 @@ import numpy as np
 
 from gpusim.characterize import addresses, events
 from gpusim.characterize.addresses import Reuse, Window
-from gpusim.characterize.events import Tally
+from gpusim.characterize.events import EventCounter
 from gpusim.characterize.mix import KINDS, shares
 from gpusim.codegen.operations import SHARED, Unit
 from gpusim.lower.counting import INSTRUCTIONS, LANE_INSTRUCTIONS, Quantity
 from gpusim.prediction.predict import Examined
-
-_GLOBAL = frozenset({Unit.GLOBAL_LOAD, Unit.GLOBAL_STORE, Unit.GLOBAL_ATOMIC})
 
 
 @dataclass(frozen=True)
@@ -49,8 +47,10 @@ class Dynamic:
     mimd_parallelism: float
 
 
-def dynamic_features(examined: Examined, tally: Tally, windows: dict[str, Window]) -> Dynamic:
-    """The features of a launch that ``tally`` has counted, with a window on each state space."""
+def dynamic_features(
+    examined: Examined, counted: EventCounter, windows: dict[str, Window]
+) -> Dynamic:
+    """The features, from the launch's event counts and a window for each state space."""
     (prediction, _, job), totals = examined, examined.simulation.totals
     device, threads = job.device, job.launch.threads
     flops = {"fp16": round(totals[events.FP16_FLOPS]), **asdict(prediction.flops)}
@@ -58,8 +58,14 @@ def dynamic_features(examined: Examined, tally: Tally, windows: dict[str, Window
     lanes = totals[LANE_INSTRUCTIONS]
     accessed = totals[events.LOADED_BYTES] + totals[events.STORED_BYTES]
     word_flops = sum(flops.values()) * word_bytes(main_type(flops))
-    shared, moved = _traffic(totals, SHARED), _traffic(totals, _GLOBAL)
-    use, sector_bytes = addresses.global_use(windows["global"], job), device.l1.sector_bytes
+    shared, moved = _traffic(totals, SHARED), _traffic(totals, addresses.GLOBAL)
+    sectors, efficiency = addresses.global_use(windows["global"], job)
+    sector_bytes = device.l1.sector_bytes
+    footprint = (
+        len(np.unique(sectors))
+        if windows["global"].is_whole
+        else addresses.footprint_sectors(examined, counted, sectors)
+    )
     activity = lanes / totals[events.EVENTS] / threads
     return Dynamic(
         warp_instructions=prediction.warp_instructions,
@@ -76,17 +82,17 @@ def dynamic_features(examined: Examined, tally: Tally, windows: dict[str, Window
         coalescing_efficiency=_ratio(moved["distinct bytes"], moved["sectors"] * sector_bytes),
         bank_conflicts=round(shared["conflicts"]),
         bank_conflicts_per_request=_ratio(shared["conflicts"], shared["requests"]) or 0.0,
-        footprint_bytes=_footprint_sectors(examined, tally, windows["global"], use) * sector_bytes,
-        reuse=addresses.reuse(use.sectors, sector_bytes),
+        footprint_bytes=footprint * sector_bytes,
+        reuse=addresses.reuse(sectors, sector_bytes),
         warp_efficiency=lanes / totals[INSTRUCTIONS] / device.warp_size,
         activity_factor=activity,
         branch_divergence=_ratio(totals[events.DIVERGENT], totals[events.BRANCHES]) or 0.0,
         memory_intensity=activity * totals[events.ACCESS_EVENTS["global"]] / totals[events.EVENTS],
-        memory_efficiency=use.efficiency,
+        memory_efficiency=efficiency,
         words_per_operation=totals[events.GLOBAL_ACCESSES] / lanes,
         inter_thread_data_flow=addresses.data_flow(windows["shared"], examined),
         simd_parallelism=activity * threads,
-        mimd_parallelism=totals[events.EVENTS] / tally.most_events,
+        mimd_parallelism=totals[events.EVENTS] / counted.most_events,
     )
 
 
@@ -112,7 +118,7 @@ def _traffic(totals: Counter[Quantity], units: frozenset[Unit]) -> Counter[str]:
 
 
 def _bytes(examined: Examined) -> dict[str, float]:
-    """What each level of memory moves."""
+    """The bytes that each level of memory moves."""
     counters, totals = examined.prediction.counters, examined.simulation.totals
     device = examined.job.device
     sector_bytes, banks = device.l1.sector_bytes, device.shared
@@ -123,17 +129,3 @@ def _bytes(examined: Examined) -> dict[str, float]:
         "l2": (counters.l2_read_sectors + counters.l2_write_sectors) * sector_bytes,
         "dram": counters.dram_read_bytes + counters.dram_write_bytes,
     }
-
-
-def _footprint_sectors(
-    examined: Examined, tally: Tally, window: Window, use: addresses.GlobalUse
-) -> int:
-    if window.is_whole:
-        return len(np.unique(use.sectors))
-    requested: dict[int, float] = defaultdict(float)
-    for (name, unit, instruction), amount in examined.simulation.totals.items():
-        if name == "sectors" and unit in _GLOBAL and instruction:
-            for buffer in tally.buffers[instruction]:
-                requested[buffer] += amount
-    size = examined.job.device.l1.sector_bytes
-    return round(addresses.footprint_sectors(use.sectors, requested, tally.spans, size))

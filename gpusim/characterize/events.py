@@ -1,6 +1,6 @@
-"""Count what the workload metrics need, in every trace that a prediction counts anyway.
+"""Counts for the workload metrics, taken from the traces that a prediction makes anyway.
 
-An event is Kerr's: one instruction, issued once for a whole thread block.
+As in Kerr et al. (IISWC 2009), an event is one instruction issued for a whole thread block.
 """
 
 import math
@@ -46,8 +46,8 @@ class _Amounts(NamedTuple):
     thread: dict[Quantity, int]
 
 
-class Tally:
-    """A counter for a ``Placement``. It also keeps the extremes of the blocks that it saw."""
+class EventCounter:
+    """A ``count`` function for a ``Placement``. It also notes the longest block that it sees."""
 
     def __init__(self, program: Program) -> None:
         self._program = program
@@ -55,7 +55,7 @@ class Tally:
         self._so_far: dict[bytes, Array] = {}  # events of batches that come in several pieces
         self.most_events, self.longest_block = 0.0, 0
         self.spans: dict[int, tuple[int, int]] = {}
-        """For each buffer, limits on the addresses of its accesses."""
+        """For each buffer, the range of addresses that is accessed."""
         self.buffers: dict[Instruction, set[int]] = defaultdict(set)
         """The buffers that each global instruction touches."""
 
@@ -92,7 +92,7 @@ class Tally:
         )
 
     def _count_accesses(self, lowering: Lowering, counts: Counts) -> None:
-        """Predicates are taken into account: an access has its own mask."""
+        """Count memory accesses by their own masks, so that predicated-off lanes are left out."""
         groups = defaultdict(list)
         for step in lowering.trace.steps:
             key = lowering.table_key(step)

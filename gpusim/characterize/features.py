@@ -10,7 +10,7 @@ from gpusim.characterize.profile import RESOURCES, Profile
 Feature = Callable[[Profile], float]
 
 _UNBOUNDED = 10_000.0
-"""The table's limit on flops for each word or byte, which a launch with no traffic reaches."""
+"""The cap on flops per word or byte. A launch with flops and no traffic gets this value."""
 
 
 def _fields(record: str, names: str, prefix: str = "") -> dict[str, Feature]:
@@ -55,7 +55,7 @@ WORKLOAD: dict[str, Feature] = {
     "reuse_median_bytes": lambda each: each.dynamic.reuse.median_bytes or 0.0,
     "written_share": _written_share,
 }
-"""What a kernel is like. These are the ones that clusters are made from."""
+"""The features of the workload itself, which clustering uses."""
 
 FEATURES: dict[str, Feature] = {
     **WORKLOAD,
@@ -69,7 +69,7 @@ FEATURES: dict[str, Feature] = {
     **_entries("prediction.spec", ("dram.bandwidth_gb_s", "dram.latency_ns"), "{}"),
     **_entries("peak_us", RESOURCES, "peak_{}_us"),
 }
-"""Those, with the size of the launch and what it asks of its device."""
+"""All features: the workload's, the launch's size, and the device's main fields."""
 
 
 def features(profile: Profile) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""The kinds of PTX instruction, and how far those of a basic block depend on each other."""
+"""The instruction mix, and the length of dependence chains."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -52,13 +52,13 @@ def kinds(instructions: Iterable[Instruction], program: Program) -> Counter[str]
 
 
 def shares(amounts: Mapping[str, float]) -> dict[str, float]:
-    """Each kind's part of the whole."""
+    """Each kind's fraction of the total."""
     whole = sum(amounts.values())
     return {kind: amounts.get(kind, 0) / whole for kind in KINDS}
 
 
 def longest_chain(blocks: Iterable[BasicBlock]) -> int:
-    """The most instructions in a row, in flow order, of which each reads the one before it."""
+    """The instructions in the longest chain of register dependences through the blocks."""
     depths: dict[str, int] = {}
     longest = 0
     for block in blocks:

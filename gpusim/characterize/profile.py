@@ -10,7 +10,7 @@ from gpusim.assumptions import Assumption
 from gpusim.characterize.addresses import Window, window
 from gpusim.characterize.bound import Classification, classify
 from gpusim.characterize.dynamic import Dynamic, dynamic_features
-from gpusim.characterize.events import ACCESS_EVENTS, Tally
+from gpusim.characterize.events import ACCESS_EVENTS, EventCounter
 from gpusim.characterize.static import Static, describe
 from gpusim.devices import DeviceLike
 from gpusim.frontends.binding import KernelLike
@@ -58,12 +58,12 @@ def characterize(
     """The features and the class of a launch. The arguments are those of ``predict``."""
     prepared = prepare(kernel, device, Launch(**launch))
     job, report = prepared.job, prepared.report
-    tally = Tally(job.program)
-    job = replace(job, placement=replace(job.placement, count=tally))
+    counted = EventCounter(job.program)
+    job = replace(job, placement=replace(job.placement, count=counted))
     examined = examine(prepared._replace(job=job), exact)
     prediction = examined.prediction
-    windows = {space: window(examined, tally, space) for space in ACCESS_EVENTS}
-    dynamic = dynamic_features(examined, tally, windows)
+    windows = {space: window(examined, counted, space) for space in ACCESS_EVENTS}
+    dynamic = dynamic_features(examined, counted, windows)
     return Profile(
         describe(job.program, report.registers_per_thread),
         dynamic,

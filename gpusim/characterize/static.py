@@ -1,4 +1,4 @@
-"""What the code alone says of a kernel."""
+"""Static features: those of the code, with no launch."""
 
 from dataclasses import dataclass
 

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import click
 
@@ -32,20 +32,9 @@ INTERRUPTED = 130
 CLOSED_PIPE = 141
 
 
-class _Commands(click.Group):
-    """Turns each failure that is not gpusim's own fault into a message and an exit status."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        with _explained():
-            return super().parse_args(ctx, args)
-
-    def invoke(self, ctx: click.Context) -> Any:
-        with _explained():
-            return super().invoke(ctx)
-
-
 @contextmanager
 def _explained() -> Iterator[None]:
+    """Turn each failure that is not gpusim's own fault into a message and an exit status."""
     try:
         yield
     except GpusimError as error:
@@ -69,6 +58,13 @@ def _stop(status: int, message: str) -> NoReturn:
     with suppress(OSError):
         click.echo("\n".join(map(printable, message.split("\n"))), err=True)
     sys.exit(status)
+
+
+class _Commands(click.Group):
+    """Explains failures both while the options are parsed and while a command runs."""
+
+    parse_args = _explained()(click.Group.parse_args)
+    invoke = _explained()(click.Group.invoke)
 
 
 @click.group(

@@ -1,4 +1,4 @@
-"""The files of options such as ``--html``, each under its option's name."""
+"""The output files of options such as ``--html``, keyed by the option."""
 
 import io
 from collections.abc import Iterable, Iterator, Mapping
@@ -34,7 +34,7 @@ def checked(
 
 
 def wishes(names: Mapping[str, str | None]) -> dict[str, saving.Wish]:
-    """What each option that was given asks for."""
+    """The requested file of each option that was given."""
     if names.get("--plot"):
         require("matplotlib", "plot", "--plot")
     return {

@@ -29,7 +29,7 @@ table_options = options.together(
 def table_of(
     path: Path, changes: Sequence[str], jobs: int | None, needs_times: bool = False, **choice: Any
 ) -> "FeatureTable":
-    """The features of the launches that a path holds, or those that it holds already."""
+    """Read a saved feature table, or compute one from a file or folder of launches."""
     from gpusim.characterize import table
     from gpusim.report.text import printable
 

@@ -1,7 +1,7 @@
 """Ctrl-C, made to stop the process cleanly even in the middle of numba's compiler.
 
-There it may land in a finaliser or in a callback from LLVM, which cannot raise. It is then lost,
-or it comes out as some other error.
+There KeyboardInterrupt may be raised in a finaliser or in a callback from LLVM, which cannot pass
+it on. It is then lost, or it surfaces as some other error. A lost one is sent again.
 """
 
 import _thread

@@ -41,9 +41,9 @@ def predict(
 
             contents["--html"] = prediction_page(result, kernel, request.changes).encode()
         if timeline:
-            from gpusim.report.warps import warp_timeline
+            from gpusim.report import perfetto, warps
 
-            contents["--timeline"] = warp_timeline(prepared)
+            contents["--timeline"] = perfetto.encode(warps.warp_slices(prepared))
         documents.write(targets, contents)
     report = prediction_report(result, request.changes)
     show_result(as_json, result.to_dict(), report, documents.notices(targets))

@@ -21,15 +21,15 @@ LINE_S = 10.0
 
 
 class Status(NamedTuple):
-    """The latest report. ``kind`` is the stage without the counts that change in it."""
+    """The latest report. ``kind`` is the stage's text with its numbers masked."""
 
     stage: str
     kind: str
     fraction: float | None = None
     ends_at: float | None = None
 
-    def outlook(self, now: float) -> str:
-        """How far the stage has come and how long it may go on, as far as either is known."""
+    def summary(self, now: float) -> str:
+        """The percentage done and the time left, where they are known."""
         if self.fraction is None:
             return ""
         if self.ends_at is None or self.ends_at <= now:
@@ -39,7 +39,7 @@ class Status(NamedTuple):
         return f"{self.fraction:.0%}, about {left} left"
 
 
-class Watcher:
+class Tracker:
     """Keeps the latest report, and estimates when its stage will end from its pace so far."""
 
     def __init__(self) -> None:
@@ -47,7 +47,7 @@ class Watcher:
         self._starts: dict[str, tuple[float, float]] = {}
         self._reached: dict[str, float] = {}
 
-    def hear(self, stage: str, fraction: float | None, now: float) -> None:
+    def update(self, stage: str, fraction: float | None, now: float) -> None:
         """Take a report. A stage whose fraction falls has started again."""
         kind, ends_at = re.sub(r"\d[\d,.]*", "#", stage), None
         if fraction is not None:
@@ -63,37 +63,37 @@ class Watcher:
 @contextmanager
 def progress_shown() -> Iterator[None]:
     """Show what the library reports inside the block, if the block lasts long enough."""
-    watcher, finished = Watcher(), threading.Event()
-    thread = threading.Thread(target=_display, args=(watcher, finished), daemon=True)
+    tracker, finished = Tracker(), threading.Event()
+    thread = threading.Thread(target=_display, args=(tracker, finished), daemon=True)
     thread.start()
     try:
-        with progress.listening(lambda stage, done: watcher.hear(stage, done, time.monotonic())):
+        with progress.listening(lambda stage, done: tracker.update(stage, done, time.monotonic())):
             yield
     finally:
         finished.set()
         thread.join()
 
 
-def _display(watcher: Watcher, finished: threading.Event) -> None:
+def _display(tracker: Tracker, finished: threading.Event) -> None:
     if sys.stderr and not finished.wait(QUIET_S):
         with suppress(OSError):  # progress that cannot be shown must not stop the work
-            (_draw_bar if sys.stderr.isatty() else _print_lines)(watcher, finished)
+            (_draw_bar if sys.stderr.isatty() else _print_lines)(tracker, finished)
 
 
-def _print_lines(watcher: Watcher, finished: threading.Event) -> None:
+def _print_lines(tracker: Tracker, finished: threading.Event) -> None:
     printed_at, last_line = {"": float("inf")}, ""
     while not finished.wait(QUIET_S):
-        status, now = watcher.status, time.monotonic()
+        status, now = tracker.status, time.monotonic()
         if now - printed_at.get(status.kind, -LINE_S) >= LINE_S:
             from gpusim.report.text import printable
 
-            line = ": ".join(filter(None, (printable(status.stage), status.outlook(now))))
+            line = ": ".join(filter(None, (printable(status.stage), status.summary(now))))
             if line != last_line:
                 printed_at[status.kind], last_line = now, line
                 click.echo(line, err=True)
 
 
-def _draw_bar(watcher: Watcher, finished: threading.Event) -> None:
+def _draw_bar(tracker: Tracker, finished: threading.Event) -> None:
     from rich.console import Console
     from rich.live import Live
     from rich.progress_bar import ProgressBar
@@ -111,7 +111,7 @@ def _draw_bar(watcher: Watcher, finished: threading.Event) -> None:
         redirect_stderr=False,
     ) as live:
         while not finished.wait(FRAME_S):
-            status, row = watcher.status, Table.grid(padding=(0, 1))
+            status, row = tracker.status, Table.grid(padding=(0, 1))
             bar = "" if status.fraction is None else ProgressBar(1, status.fraction, width=20)
-            row.add_row(spinner, plain(status.stage), bar, status.outlook(time.monotonic()))
+            row.add_row(spinner, plain(status.stage), bar, status.summary(time.monotonic()))
             live.update(row, refresh=True)

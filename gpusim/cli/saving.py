@@ -17,7 +17,7 @@ from gpusim.errors import GpusimError
 
 
 class Wish(NamedTuple):
-    """A file as the user asked for it, and the endings that its name may have."""
+    """A requested output file, not yet checked, and the suffixes that its name may have."""
 
     option: str
     name: str
@@ -25,7 +25,7 @@ class Wish(NamedTuple):
 
 
 class Target(NamedTuple):
-    """A file to write. ``option`` is how the user asked for it, and ``path`` has no links."""
+    """A file to write. ``option`` is how the user asked for it, and ``path`` is resolved."""
 
     option: str
     path: Path
@@ -44,7 +44,7 @@ def checked(wishes: Iterable[Wish], inputs: Iterable[str | Path]) -> list[Target
     targets: list[Target] = []
     for option, name, suffixes in wishes:
         path = Path(os.path.realpath(os.path.expanduser(name)))  # noqa: PTH111
-        with _blamed(option):
+        with _errors_of(option):
             target = Target(option, path, path.exists())
             if target.existed and any(map(path.samefile, present)):
                 raise GpusimError(f"{option}: that file is an input; choose another name")
@@ -74,24 +74,24 @@ def write(arrays: Sequence[tuple[Target, NDArray[Any]]]) -> None:
 
 
 def write_all(writers: Mapping[Target, Callable[[BinaryIO], object]]) -> None:
-    """Write every file beside its target, and only then move them all into place."""
-    drafts = {each: each.path.with_name(f"{uuid.uuid4().hex}.partial") for each in writers}
+    """Write every file under a temporary name, and only then rename them all."""
+    temporaries = {each: each.path.with_name(f"{uuid.uuid4().hex}.partial") for each in writers}
     try:
         for target, writer in writers.items():
-            with _blamed(target.option), drafts[target].open("xb") as file:
+            with _errors_of(target.option), temporaries[target].open("xb") as file:
                 writer(file)
                 if target.existed:
-                    shutil.copymode(target.path, drafts[target])
-        for target, draft in drafts.items():
-            with _blamed(target.option):
-                draft.replace(target.path)
+                    shutil.copymode(target.path, temporaries[target])
+        for target, temporary in temporaries.items():
+            with _errors_of(target.option):
+                temporary.replace(target.path)
     finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
+        for temporary in temporaries.values():
+            temporary.unlink(missing_ok=True)
 
 
 @contextmanager
-def _blamed(option: str) -> Iterator[None]:
+def _errors_of(option: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

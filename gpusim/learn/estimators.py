@@ -1,7 +1,7 @@
 """Three scikit-learn regressors. Each standardises its inputs and target, and ends as a Layer."""
 
 import warnings
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,21 +15,14 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpusim._util.arrays import Array
-from gpusim.learn.layer import Layer, Unit, hidden
+from gpusim.learn.layer import Activation, Layer, hidden
 
-
-class _Fit(NamedTuple):
-    """The parts of a Layer, for a standardised target."""
-
-    unit: Unit
-    weights: Array
-    biases: Array
-    outputs: Array
-    intercept: float
+_Fit = tuple[Activation, Array, Array, Array, float]
+"""A layer's unit, weights, biases, outputs and intercept, for a standardised target."""
 
 
 class LayerRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """What the three share. After ``fit``, ``layer_`` is all that a prediction needs."""
+    """The common base. After ``fit``, ``layer_`` is all that a prediction needs."""
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn ``y`` from the rows of ``X``."""
@@ -37,15 +30,16 @@ class LayerRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             self, X, y, y_numeric=True, ensure_min_samples=2, dtype=float
         )
         scaler, mean, spread = StandardScaler().fit(inputs), target.mean(), target.std() or 1.0
-        found = self._fit(scaler.transform(inputs), (target - mean) / spread)
+        inputs, target = scaler.transform(inputs), (target - mean) / spread
+        unit, weights, biases, outputs, intercept = self._fit(inputs, target)
         self.layer_ = Layer(
-            unit=found.unit,
+            unit=unit,
             means=scaler.mean_.tolist(),
             scales=scaler.scale_.tolist(),
-            weights=found.weights.tolist(),
-            biases=found.biases.tolist(),
-            outputs=(found.outputs * spread).tolist(),
-            intercept=float(found.intercept * spread + mean),
+            weights=weights.tolist(),
+            biases=biases.tolist(),
+            outputs=(outputs * spread).tolist(),
+            intercept=float(intercept * spread + mean),
         )
         return self
 
@@ -82,7 +76,7 @@ class NeuralNetwork(LayerRegressor):
                 ).fit(inputs, target)
                 for _ in range(self.networks)
             ]
-        return _Fit(
+        return (
             "tanh",
             np.vstack([each.coefs_[0].T for each in trained]),
             np.hstack([each.intercepts_[0] for each in trained]),
@@ -92,7 +86,7 @@ class NeuralNetwork(LayerRegressor):
 
 
 class SupportVectors(LayerRegressor):
-    """Support vector regression. Its gaussian kernel has ``gamma`` over the number of inputs."""
+    """Support vector regression. ``gamma`` is divided by the number of inputs."""
 
     def __init__(self, C: float = 10.0, epsilon: float = 0.02, gamma: float = 0.5) -> None:
         self.C, self.epsilon, self.gamma = C, epsilon, gamma
@@ -101,16 +95,13 @@ class SupportVectors(LayerRegressor):
         gamma = self.gamma / inputs.shape[1]
         found = SVR(C=self.C, epsilon=self.epsilon, gamma=gamma).fit(inputs, target)
         gammas = np.full(len(found.support_), gamma)
-        return _Fit(
-            "gaussian", inputs[found.support_], gammas, found.dual_coef_[0], found.intercept_[0]
-        )
+        return "gaussian", inputs[found.support_], gammas, found.dual_coef_[0], found.intercept_[0]
 
 
 class ExtremeLearningMachine(LayerRegressor):
-    """Random sigmoid ``units``, and a ridge regression whose penalty leave-one-out chooses.
+    """Random sigmoid ``units``, then ridge regression with a penalty chosen by leave-one-out.
 
-    Weights are uniform within ``gain`` over the root of the number of inputs, so that units do not
-    saturate however many there are.
+    Weights are uniform within ``gain / sqrt(inputs)``, so that more inputs do not saturate a unit.
     """
 
     def __init__(self, units: int = 500, gain: float = 3.0, random_state: int | None = 0) -> None:
@@ -120,7 +111,6 @@ class ExtremeLearningMachine(LayerRegressor):
         random, width = check_random_state(self.random_state), inputs.shape[1]
         weights = random.uniform(-1, 1, (self.units, width)) * self.gain / width**0.5
         biases = random.uniform(-1, 1, self.units)
-        ridge = RidgeCV(np.logspace(-3, 3, 13)).fit(
-            hidden("sigmoid", inputs, weights, biases), target
-        )
-        return _Fit("sigmoid", weights, biases, ridge.coef_, ridge.intercept_)
+        activations = hidden("sigmoid", inputs, weights, biases)
+        ridge = RidgeCV(np.logspace(-3, 3, 13)).fit(activations, target)
+        return "sigmoid", weights, biases, ridge.coef_, ridge.intercept_

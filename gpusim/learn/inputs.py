@@ -1,4 +1,4 @@
-"""What the learners see of a launch, and what they learn.
+"""The regressors' inputs and target.
 
 Times span many powers of ten, so the target is the logarithm of the measured time over a baseline.
 """
@@ -15,7 +15,7 @@ from gpusim.characterize.table import Sample, matrix
 _PEAKS = tuple(f"peak_{name}_us" for name in RESOURCES)
 _PLAIN = tuple(name for name in FEATURES if name not in _PEAKS)
 _DECIMALS = 3
-"""Smaller differences would be scaled up to count like any other, if a feature had no larger."""
+"""Inputs are rounded, or standardising would magnify the noise in a nearly constant one."""
 
 INPUTS = (*_PLAIN, *(f"load_{name}" for name in (*RESOURCES, "launch")))
 """The features, with each resource's time at its peak rate as a share of the roofline's."""
@@ -42,7 +42,7 @@ def log_ratios(samples: Sequence[Sample], is_residual: bool) -> Array:
 
 
 def sides(samples: Sequence[Sample]) -> Array:
-    """The side of each sample."""
+    """Whether each sample is on the compute side or the memory side."""
     return np.array([each.side for each in samples])
 
 

@@ -1,4 +1,4 @@
-"""What each learner ends with: one hidden layer, as plain numbers that JSON can hold."""
+"""The form of every trained regressor: one hidden layer, as numbers that JSON can hold."""
 
 from typing import Literal
 
@@ -7,10 +7,10 @@ from msgspec import Struct
 
 from gpusim._util.arrays import Array
 
-Unit = Literal["tanh", "sigmoid", "gaussian"]
+Activation = Literal["tanh", "sigmoid", "gaussian"]
 
 _ROWS = 512
-"""So many are computed at once, which bounds the memory that the hidden units take."""
+"""The batch size, which bounds the memory for the hidden units' values."""
 
 
 class Layer(Struct, frozen=True, forbid_unknown_fields=True):
@@ -19,7 +19,7 @@ class Layer(Struct, frozen=True, forbid_unknown_fields=True):
     ``weights`` has a row for each unit. For a gaussian it is the centre, and the bias the gamma.
     """
 
-    unit: Unit
+    unit: Activation
     means: list[float]
     scales: list[float]
     weights: list[list[float]]
@@ -42,11 +42,12 @@ class Layer(Struct, frozen=True, forbid_unknown_fields=True):
         return np.asarray(np.concatenate(sums) + self.intercept)
 
 
-def hidden(unit: Unit, inputs: Array, weights: Array, biases: Array) -> Array:
+def hidden(unit: Activation, inputs: Array, weights: Array, biases: Array) -> Array:
     """The value of each hidden unit, for each row of inputs."""
     products = inputs @ weights.T
     if unit == "gaussian":
         squares = (inputs**2).sum(axis=1)[:, None] - 2 * products + (weights**2).sum(axis=1)
         return np.asarray(np.exp(-biases * squares))
     sums = products + biases
+    # A sigmoid written with tanh cannot overflow.
     return np.asarray(np.tanh(sums) if unit == "tanh" else (1 + np.tanh(sums / 2)) / 2)

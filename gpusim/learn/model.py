@@ -23,8 +23,8 @@ FORMAT: Literal[1] = 1
 """The version of the file, and of an estimate's JSON form."""
 
 _SLACK, _SLACK_LIMITS = 0.25, (0.15, 0.7)
-"""An input is far outside its range if beyond it by this part of the range, within these limits.
-Inputs are logarithms, so twice the largest count is always far."""
+"""An input is flagged if it lies outside the training range by this share of the range's width,
+clamped to these limits. Inputs are logarithms, and 0.7 is about a factor of two."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Estimate:
 
 
 class Expert(Struct, frozen=True, forbid_unknown_fields=True):
-    """What was learned from one set of launches, and the range of each of their ``INPUTS``."""
+    """The regressor for one side, and the training range of each of ``INPUTS``."""
 
     launches: int
     lowest: list[float]
@@ -47,7 +47,7 @@ class Expert(Struct, frozen=True, forbid_unknown_fields=True):
     layer: Layer
 
     def outside(self, values: Array) -> Array:
-        """Which inputs are far from the range."""
+        """Which inputs lie far outside the training range."""
         lowest, highest = np.array(self.lowest), np.array(self.highest)
         slack = np.clip(_SLACK * (highest - lowest), *_SLACK_LIMITS)
         return np.asarray((values < lowest - slack) | (values > highest + slack))
@@ -93,7 +93,7 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
         ]
 
     def log_ratios(self, values: Array, where: Array) -> Array:
-        """Corrections for inputs on the sides in ``where``. Each input is held within its range."""
+        """The log correction for each row, by its side in ``where``, with the inputs clamped."""
         columns, found = [INPUTS.index(name) for name in self.features], np.empty(len(values))
         for side, expert in self.experts.items():
             held = values[where == side].clip(expert.lowest, expert.highest)

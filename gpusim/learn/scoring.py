@@ -35,16 +35,12 @@ def cross_validate(
     scores: list[Score] = []
     for done, split in enumerate(splits):
         progress.report("Cross-validating", done / len(splits))
-        scores += _scores(split, list(_held_out(learner, samples, split)))
+        found: list[tuple[Sample, float]] = []
+        for trained, scored in folds(samples, split):
+            times_us = (each.time_us for each in learner.fit(trained).estimates(scored))
+            found += zip(scored, times_us, strict=True)
+        scores += _scores(split, found)
     return scores
-
-
-def _held_out(
-    learner: Learner, samples: Sequence[Sample], split: str
-) -> Iterator[tuple[Sample, float]]:
-    for trained, scored in folds(samples, split):
-        estimates = learner.fit(trained).estimates(scored)
-        yield from zip(scored, (each.time_us for each in estimates), strict=True)
 
 
 def _scores(split: str, found: Sequence[tuple[Sample, float]]) -> Iterator[Score]:

@@ -23,15 +23,15 @@ METHODS = {"svr": "SupportVectors", "network": "NeuralNetwork", "elm": "ExtremeL
 FEWEST_LAUNCHES, MOST_LAUNCHES = 10, 10_000
 
 _SHUFFLED_ROWS = 300
-"""Each feature's effect is found from so many rows of each fold."""
+"""The rows of each fold that are used to measure a feature's effect."""
 
 
 @dataclass(frozen=True)
 class Learner:
-    """How to learn. ``method`` is one of ``METHODS``, or an estimator with settings of your own.
+    """Training settings. ``method`` is one of ``METHODS``, or a configured estimator.
 
-    With ``residual``, it is the simulator's error that is learned. With ``keep``, only so many
-    features are used: those with the greatest effect.
+    ``residual`` learns the simulator's error instead of the time. ``keep`` uses only that many
+    features, those with the greatest effect.
     """
 
     method: "str | LayerRegressor" = "svr"
@@ -47,7 +47,7 @@ class Learner:
             )
 
     def train(self, samples: Sequence[Sample]) -> Model:
-        """Learn the measured times, apart for the compute side and the memory side.
+        """Learn the measured times, separately for the compute side and the memory side.
 
         A side with too few launches of its own is learned from those of both.
         """
@@ -56,12 +56,11 @@ class Learner:
 
     def fit(self, samples: Sequence[Sample]) -> Model:
         """``train`` without its checks, for a fold of launches that have passed them."""
-        return self._fit(
-            samples, list(self._effects(samples))[: self.keep] if self.keep else INPUTS
-        )
+        features = list(self._effects(samples))[: self.keep] if self.keep else INPUTS
+        return self._fit(samples, features)
 
     def effects(self, samples: Sequence[Sample]) -> dict[str, float]:
-        """How much the mean error on unseen launches rises when each feature is shuffled.
+        """Permutation importance: the rise of the held-out error when each feature is shuffled.
 
         The unit is 100 times the error's logarithm, which is about a percentage point. The greatest
         effect comes first.

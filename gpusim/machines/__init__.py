@@ -1,4 +1,4 @@
-"""Nakano's memory machines, algorithms for them, and the closed forms of those."""
+"""Nakano's memory machines, algorithms for them, and the algorithms' times in closed form."""
 
 from gpusim.machines.closed_forms import ClosedForm, algorithms, closed_form, symbol_values
 from gpusim.machines.kernels import launch

@@ -1,4 +1,4 @@
-"""Checks on what is given to an algorithm."""
+"""Checks of an algorithm's arguments."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ def require(holds: object, need: str) -> None:
 
 
 def vector(values: ArrayLike) -> Array:
-    """At least one number, in a row."""
+    """A non-empty vector of numbers."""
     array = np.asarray(values)
     require(array.ndim == 1 and array.size and array.dtype.kind in "iufc", "a list of numbers")
     return array
@@ -29,7 +29,7 @@ def square(values: ArrayLike) -> Array:
 
 
 def permutation(places: ArrayLike, size: int) -> Array:
-    """Each number below ``size``, once."""
+    """A permutation of ``range(size)``."""
     array = np.asarray(places)
     is_valid = array.shape == (size,) and array.dtype.kind in "iu"
     require(
@@ -39,7 +39,7 @@ def permutation(places: ArrayLike, size: int) -> Array:
 
 
 def hierarchical(machine: MemoryMachine) -> HMM:
-    """A machine that has both kinds of memory."""
+    """The machine, which must be an HMM."""
     require(isinstance(machine, HMM), "an HMM")
     assert isinstance(machine, HMM)
     return machine

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpusim._util.arrays import Array
+from gpusim._util.grouping import grouped
 from gpusim.errors import GpusimError
 from gpusim.launch.buffers import MAX_BUFFER_BYTES, REGION_BITS
 from gpusim.launch.launch import Args, Launch, Shape
@@ -34,8 +35,8 @@ def launch(
 ) -> int:
     """Trace a kernel, and make its global and shared accesses. Returns the time that they take.
 
-    The machine's threads form as many slots for a block as fit, each within one DMM. The blocks
-    are dealt to the slots in turn, and a slot runs its own one after another.
+    The machine's threads are divided into block slots, each within one DMM. Blocks are assigned
+    to the slots round-robin, and each slot runs its blocks in order.
     """
     shape = Launch(grid, block, shared=shared).checked(kernel)
     if shape.threads > machine.threads_per_dmm:
@@ -81,10 +82,8 @@ class _Blocks:
             self._barriers += step.mask.warps
 
     def teams(self) -> list[list[dict[int, list[Request]]]]:
-        by_slot = defaultdict(list)
-        for (block, _), phase in sorted(self._phases.items()):
-            by_slot[self._first_warps[block]].append(phase)
-        return [by_slot[first] for first in sorted(by_slot)]
+        by_slot = grouped(sorted(self._phases), lambda key: self._first_warps[key[0]])
+        return [[self._phases[key] for key in by_slot[first]] for first in sorted(by_slot)]
 
     def _requests(self, access: Access) -> Iterator[tuple[int, Request]]:
         if access.space not in _SPACES:

@@ -26,7 +26,7 @@ _request = cache(Request)  # few are distinct, and a long run holds millions
 
 
 def whole(name: str, value: Any, most: int = MAX_THREADS, least: int = 1) -> int:
-    """A size that a user gave, checked."""
+    """An integer argument, checked to be in range."""
     if not hasattr(value, "__index__") or not least <= operator.index(value) <= most:
         raise GpusimError(f"{name}={value!r}: give a whole number from {least} to {most:,}")
     return operator.index(value)
@@ -49,7 +49,7 @@ class MemoryMachine:
         self.warps_per_dmm = -(-self.threads_per_dmm // self.width)
         self.warps = self.dmms * self.warps_per_dmm
         self.thread = np.arange(self.threads)
-        """Each thread's number. ``dmm`` has that of its DMM, and ``rank`` its place in that."""
+        """Each thread's index. ``dmm`` is the index of its DMM, and ``rank`` its index in it."""
         self.dmm, self.rank = np.divmod(self.thread, self.threads_per_dmm)
         self.stages = {"global": 0, "shared": 0}
         """The pipeline stages used so far. A DMM's memory is shared, and a UMM's is global."""
@@ -71,7 +71,7 @@ class MemoryMachine:
         return self._elapsed + self._duration(list(zip(*self._phases, strict=True)))
 
     def array(self, values: ArrayLike) -> "Words":
-        """A flat copy of some values, in memory from a multiple of the width on."""
+        """A flat copy of some values in the machine's memory, aligned to the width."""
         return Words(self, np.array(values).ravel(), is_local=False)
 
     def zeros(self, size: int, dtype: DTypeLike = float) -> "Words":
@@ -110,7 +110,7 @@ class MemoryMachine:
         return rule(words, self.width)
 
     def requests(self, words: Array, warps: Array, space: Space) -> Iterator[tuple[int, Request]]:
-        """Count an access by each of some warps. Gives the row and request of those not idle."""
+        """Count one access for each row of ``words``. Yields each active row and its request."""
         stages = self.stages_of(words, space)
         rows = np.flatnonzero(stages)
         self.check_room(len(rows))
@@ -187,7 +187,7 @@ class HMM(MemoryMachine):
         super().__init__(width, latency, threads, in_step=in_step)
 
     def shared(self, size: int, dtype: DTypeLike = float) -> "Words":
-        """Zeros in the memory of each DMM. A thread sees the array of its own."""
+        """An array of zeros in each DMM's shared memory. A thread sees its own DMM's."""
         words = whole("size", size, MAX_WORDS // self.dmms) * self.dmms
         return Words(self, np.zeros(words, dtype), is_local=True)
 

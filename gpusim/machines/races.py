@@ -1,4 +1,4 @@
-"""Find missing barriers.
+"""Detect data races, which mean that a barrier is missing.
 
 Values are computed with all threads in lockstep, while warps are timed as if they ran freely.
 The two agree only if a barrier lies between a write and any other warp's use of that word.
@@ -10,9 +10,10 @@ from gpusim._util.arrays import Array
 
 
 class Races:
-    """Who has read and written each word of an array since the last barrier.
+    """The reader and the writer of each word of an array since the last barrier.
 
-    A user is a warp or a DMM. Its mark counts the barriers too, so old marks need no clearing.
+    A user is a warp or a DMM. A mark encodes the barrier count as well as the user, so a barrier
+    need not clear the marks. The user ``_many`` stands for several.
     """
 
     def __init__(self, words: int, users: int) -> None:

@@ -1,23 +1,10 @@
 """Plan a permutation beforehand, by colouring the edges of a bipartite multigraph."""
 
-from collections import defaultdict
-from typing import NamedTuple
-
 import networkx as nx
 import numpy as np
 
 from gpusim._util.arrays import Array
-
-
-class Passes(NamedTuple):
-    """A permutation of a matrix as three: within its rows, its columns, and its rows again.
-
-    Each has a row for each line of the matrix, that says where in the line each word goes.
-    """
-
-    first: Array
-    columns: Array
-    last: Array
+from gpusim._util.grouping import grouped
 
 
 def edge_colours(sources: Array, targets: Array, nodes: int) -> Array:
@@ -26,9 +13,8 @@ def edge_colours(sources: Array, targets: Array, nodes: int) -> Array:
     By König's theorem the graph has a perfect matching, and is still regular without it. Each
     matching found is used as often as its edges allow, so there are at most ``nodes ** 2``.
     """
-    edges = defaultdict(list)
-    for edge, ends in enumerate(zip(sources.tolist(), (targets + nodes).tolist(), strict=True)):
-        edges[ends].append(edge)
+    ends = list(zip(sources.tolist(), (targets + nodes).tolist(), strict=True))
+    edges = grouped(range(len(ends)), ends.__getitem__)
     graph, colours, used = nx.Graph(list(edges)), np.empty(len(sources), int), 0
     while used < len(sources) // nodes:
         partner = nx.bipartite.hopcroft_karp_matching(graph, range(nodes))
@@ -42,19 +28,23 @@ def edge_colours(sources: Array, targets: Array, nodes: int) -> Array:
 
 
 def conflict_free_order(places: Array, width: int) -> Array:
-    """The words in an order in which each ``width`` leave all banks, and arrive in all banks."""
+    """An order of the words in which no warp has a bank conflict, in its reads or its writes."""
     colours = edge_colours(np.arange(len(places)) % width, places % width, width)
     return np.argsort(colours, kind="stable")
 
 
-def three_passes(places: Array, columns: int) -> Passes:
-    """Each word goes to the column of its colour, then to its final row, then to its place."""
+def three_passes(places: Array, columns: int) -> tuple[Array, Array, Array]:
+    """Split a permutation of a matrix into three: within rows, within columns, and within rows.
+
+    Each word goes to the column of its colour, then to its final row, then to its place. Each
+    result has a row for each row or column of the matrix, with the new positions of its words.
+    """
     rows, row = len(places) // columns, np.arange(len(places)) // columns
     final_row, final_column = np.divmod(places, columns)
     colour = edge_colours(row, final_row, rows)
     middle, last = np.empty((columns, rows), int), np.empty((rows, columns), int)
     middle[colour, row], last[final_row, colour] = final_row, final_column
-    return Passes(colour.reshape(rows, columns), middle, last)
+    return colour.reshape(rows, columns), middle, last
 
 
 def digit_passes(places: Array, width: int) -> list[Array]:

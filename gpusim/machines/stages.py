@@ -26,8 +26,6 @@ def address_groups(words: Array, width: int) -> Array:
 
 
 def _distinct(numbers: Array) -> tuple[Array, Array]:
-    """Each row in order, and where each number other than ``IDLE`` first occurs in that."""
+    """Each row sorted, and a mask of the first occurrence of each number but ``IDLE``."""
     ordered = np.sort(numbers, axis=1)
-    is_first = ordered != IDLE
-    is_first[:, 1:] &= ordered[:, 1:] != ordered[:, :-1]
-    return ordered, is_first
+    return ordered, np.diff(ordered, prepend=IDLE) != 0

@@ -32,7 +32,7 @@ def hierarchical_sum(machine: MemoryMachine, values: ArrayLike) -> Any:
 
 
 def simple_prefix_sums(machine: MemoryMachine, values: ArrayLike) -> Array:
-    """Every word adds the one 1, 2, 4, ... places before it. Zeros stand before the first."""
+    """The Hillis-Steele scan: each word adds the one 1, 2, 4, ... places before it."""
     given = vector(values)
     n = len(given)
     a, b = (machine.array(np.pad(given, (n, 0))) for _ in range(2))
@@ -45,7 +45,7 @@ def simple_prefix_sums(machine: MemoryMachine, values: ArrayLike) -> Array:
 
 
 def optimal_prefix_sums(machine: MemoryMachine, values: ArrayLike) -> Array:
-    """Build a tree of sums, an array for each level. Then pass down what lies left of each node."""
+    """A work-efficient scan: an up-sweep builds a tree of sums, and a down-sweep the prefixes."""
     given = vector(values)
     sizes = [2**level for level in range((len(given) - 1).bit_length() + 1)]
     a = machine.array(np.pad(given, (0, sizes[-1] - len(given))))

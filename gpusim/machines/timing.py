@@ -1,7 +1,6 @@
 """When each access happens. Every warp is a SimPy process."""
 
 from collections.abc import Generator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import simpy
@@ -20,31 +19,22 @@ Phase = Mapping[int, Sequence[Request]]
 """What each warp, by number, requests between two barriers."""
 
 Team = Sequence[Phase]
-"""The work of consecutive warps that share their barriers: a DMM, or a slot for thread blocks."""
-
-
-@dataclass
-class _Pipeline:
-    latency: int
-    free_at: int = 0
-
-    def serve(self, now: int, stages: int) -> int:
-        """One stage enters in each time unit. Returns when the last has come out."""
-        self.free_at = max(self.free_at, now) + stages
-        return self.free_at + self.latency - 1
+"""The phases of warps that synchronise with each other: those of a DMM, or of a block slot."""
 
 
 def duration(teams: Sequence[Team], latencies: Sequence[int], warps: int) -> int:
     """The time units until all teams are done. Each memory serves requests as they arrive.
 
-    A time unit has one instant of SimPy's clock for each warp, and a warp acts at its own. So
-    of two requests in the same unit, the one from the lower warp is served first.
+    A time unit is ``warps`` ticks of SimPy's clock, and warp i acts at tick i of a unit. So of two
+    requests in the same unit, the one from the lower warp is served first.
     """
-    env, pipelines = simpy.Environment(), [_Pipeline(latency) for latency in latencies]
+    env, free_at = simpy.Environment(), [0] * len(latencies)
 
     def run_warp(number: int, requests: Sequence[Request]) -> Events:
         for memory, stages in requests:
-            done = pipelines[memory].serve(int(env.now) // warps, stages)
+            # One stage enters the pipeline in each time unit, and the warp waits for the last.
+            free_at[memory] = max(free_at[memory], int(env.now) // warps) + stages
+            done = free_at[memory] + latencies[memory] - 1
             yield env.timeout(done * warps + number - env.now)
 
     def run_team(team: Team) -> Events:

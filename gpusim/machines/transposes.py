@@ -15,7 +15,7 @@ def contiguous_access(machine: MemoryMachine, values: ArrayLike) -> Array:
 
 
 def stride_access(machine: MemoryMachine, values: ArrayLike) -> Array:
-    """Read every word once, with each thread on a run of its own."""
+    """Read every word once, with each thread on a contiguous range of its own."""
     a = machine.array(vector(values))
     stride = -(-len(a) // machine.threads)
     found = np.zeros_like(a.values)

@@ -21,79 +21,33 @@ class Trial(NamedTuple):
     sizes: dict[str, int]
 
 
-class _Problem(NamedTuple):
-    inputs: tuple[Any, ...]
-    answer: Any
-    sizes: dict[str, int]
-
-
-class _Maker:
-    """Makes problems of some size. Their values are small integers, so answers are exact."""
-
-    def __init__(self, machine: MemoryMachine, size: int, m: int, seed: int) -> None:
-        self._machine, self._size, self._m = machine, size, m
-        self._random = np.random.default_rng(seed)
-
-    def _numbers(self, *shape: int) -> Array:
-        return self._random.integers(-99, 100, shape)
-
-    def _square(self) -> Array:
-        return self._numbers(*[whole("size", self._size, _MAX_SIDE)] * 2)
-
-    def _vector(self, answer: Callable[[Array], Any]) -> _Problem:
-        a = self._numbers(self._size)
-        return _Problem((a,), answer(a), {"n": len(a)})
-
-    def access(self) -> _Problem:
-        return self._vector(np.copy)
-
-    def total(self) -> _Problem:
-        return self._vector(np.sum)
-
-    def prefixes(self) -> _Problem:
-        return self._vector(np.cumsum)
-
-    def transpose(self) -> _Problem:
-        a = self._square()
-        return _Problem((a,), a.T, {"r": len(a)})
-
-    def shifted(self) -> _Problem:
-        a, by_row = self._square(), self._random.integers(self._size, size=self._size)
-        return _Problem((a, by_row), a.T, {"r": len(a), "c": int(np.bincount(by_row).max())})
-
-    def permutation(self) -> _Problem:
-        a, places = self._numbers(self._size), self._random.permutation(self._size)
-        sizes = {"n": len(a), "D": permutations.distribution(self._machine, places)}
-        return _Problem((a, places), a[np.argsort(places)], sizes)
-
-    def convolution(self) -> _Problem:
-        a, b = self._numbers(self._m), self._numbers(self._m + self._size - 1)
-        return _Problem((a, b), np.correlate(b, a), {"n": self._size, "m": self._m})
-
-    def product(self) -> _Problem:
-        a, b = self._square(), self._square()
-        return _Problem((a, b, self._m), a @ b, {"r": len(a), "m": self._m})
-
-
-_PROBLEMS: dict[Callable[..., Any], Callable[[_Maker], _Problem]] = {
-    transposes.contiguous_access: _Maker.access,
-    transposes.stride_access: _Maker.access,
-    transposes.straightforward_transpose: _Maker.transpose,
-    transposes.diagonal_transpose: _Maker.transpose,
-    transposes.rotating_transpose: _Maker.transpose,
-    transposes.tiled_transpose: _Maker.transpose,
-    shifts.shifted_transpose: _Maker.shifted,
-    permutations.direct_permutation: _Maker.permutation,
-    permutations.conflict_free_permutation: _Maker.permutation,
-    permutations.coalesced_permutation: _Maker.permutation,
-    permutations.scheduled_permutation: _Maker.permutation,
-    sums.pairwise_sum: _Maker.total,
-    sums.hierarchical_sum: _Maker.total,
-    sums.simple_prefix_sums: _Maker.prefixes,
-    sums.optimal_prefix_sums: _Maker.prefixes,
-    products.convolution: _Maker.convolution,
-    products.matrix_product: _Maker.product,
+_OF_A_VECTOR: dict[Callable[..., Any], Callable[[Array], Any]] = {
+    transposes.contiguous_access: np.copy,
+    transposes.stride_access: np.copy,
+    sums.pairwise_sum: np.sum,
+    sums.hierarchical_sum: np.sum,
+    sums.simple_prefix_sums: np.cumsum,
+    sums.optimal_prefix_sums: np.cumsum,
 }
+"""The algorithms that take one vector, and NumPy's answer to each."""
+
+_PERMUTATIONS = (
+    permutations.direct_permutation,
+    permutations.conflict_free_permutation,
+    permutations.coalesced_permutation,
+    permutations.scheduled_permutation,
+)
+_ALGORITHMS: tuple[Callable[..., Any], ...] = (
+    *_OF_A_VECTOR,
+    transposes.straightforward_transpose,
+    transposes.diagonal_transpose,
+    transposes.rotating_transpose,
+    transposes.tiled_transpose,
+    shifts.shifted_transpose,
+    *_PERMUTATIONS,
+    products.convolution,
+    products.matrix_product,
+)
 
 
 def trial(
@@ -103,13 +57,40 @@ def trial(
 
     ``m`` is the number of weights of a convolution, or the side of a tile; by default the width.
     """
-    by_name = {each.__name__: each for each in _PROBLEMS}
+    by_name = {each.__name__: each for each in _ALGORITHMS}
     if name not in by_name:
         raise GpusimError(f"unknown algorithm {name!r}; give one of {', '.join(by_name)}")
-    maker = _Maker(
-        machine, whole("size", size), machine.width if m is None else whole("m", m), seed
-    )
-    inputs, answer, sizes = _PROBLEMS[by_name[name]](maker)
+    size, m = whole("size", size), machine.width if m is None else whole("m", m)
+    inputs, answer, sizes = _problem(by_name[name], machine, size, m, seed)
     machine.barrier()
     start, result = machine.time, by_name[name](machine, *inputs)
     return Trial(machine.time - start, np.array_equal(result, answer), sizes)
+
+
+def _problem(
+    algorithm: Callable[..., Any], machine: MemoryMachine, size: int, m: int, seed: int
+) -> tuple[tuple[Any, ...], Any, dict[str, int]]:
+    """Inputs, the answer, and the closed form's sizes. Small integers keep the answer exact."""
+    random = np.random.default_rng(seed)
+
+    def numbers(*shape: int) -> Array:
+        return random.integers(-99, 100, shape)
+
+    if algorithm in _OF_A_VECTOR:
+        a = numbers(size)
+        return (a,), _OF_A_VECTOR[algorithm](a), {"n": size}
+    if algorithm in _PERMUTATIONS:
+        a, places = numbers(size), random.permutation(size)
+        sizes = {"n": size, "D": permutations.distribution(machine, places)}
+        return (a, places), a[np.argsort(places)], sizes
+    if algorithm is products.convolution:
+        a, b = numbers(m), numbers(m + size - 1)
+        return (a, b), np.correlate(b, a), {"n": size, "m": m}
+    a = numbers(whole("size", size, _MAX_SIDE), size)
+    if algorithm is products.matrix_product:
+        b = numbers(size, size)
+        return (a, b, m), a @ b, {"r": size, "m": m}
+    if algorithm is shifts.shifted_transpose:
+        by_row = random.integers(size, size=size)
+        return (a, by_row), a.T, {"r": size, "c": int(np.bincount(by_row).max())}
+    return (a,), a.T, {"r": size}

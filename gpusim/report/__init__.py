@@ -1,1 +1,1 @@
-"""Results for people: text that rich can draw, pages and timelines. These modules print nothing."""
+"""All presentation: text for rich, HTML pages, plots and timelines. Nothing here prints."""

@@ -1,7 +1,6 @@
-"""Pictures of a sweep. In each, colour tells the limiter."""
+"""Plots of a sweep. In each, colour shows the limiter."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import cycle, product
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpusim._util.extras import require
+from gpusim._util.grouping import grouped
 from gpusim.analysis.study.definition import CASE
 from gpusim.analysis.study.points import Label
 from gpusim.analysis.study.results import Row, Sweep
@@ -70,7 +70,7 @@ def chosen_charts(axes: Labels, is_suite: bool, has_cost: bool, chart: str | Non
 
 
 def _lines(panel: "Axes", sweep: Sweep) -> list[Row]:
-    """Time along the first axis, with a line for each place on the next few."""
+    """Time against the first axis, with a line for each combination of the next few."""
     across, *others = _varied(sweep.axes)
     series = _leading(sweep, others, _MOST_LINES)
     spots = _along(panel, across, sweep.axes[across])
@@ -92,7 +92,7 @@ def _lines(panel: "Axes", sweep: Sweep) -> list[Row]:
 
 
 def _heat(panel: "Axes", sweep: Sweep) -> list[Row]:
-    """A column for each place on the first axis, and a row for each on the next few.
+    """A heat map, with the first axis across and combinations of the next few down.
 
     The deeper a cell's colour, the longer its time.
     """
@@ -153,13 +153,13 @@ def _varied(axes: Labels) -> list[str]:
 
 
 def _fastest(rows: Iterable[Row], names: Sequence[str]) -> dict[Place, Row]:
-    """The fastest row at each place on some axes."""
+    """The fastest row for each combination of values on the named axes."""
     slowest_first = sorted(rows, key=lambda row: -row["time_us"])
     return {tuple(row[name] for name in names): row for row in slowest_first}
 
 
 def _leading(sweep: Sweep, names: Sequence[str], most: int) -> list[str]:
-    """The first few of some axes, which together have at most so many places."""
+    """As many leading axes as together have at most ``most`` combinations."""
     counts = np.cumprod([len(sweep.axes[name]) for name in names])
     return [name for name, count in zip(names, counts, strict=True) if count <= most]
 
@@ -183,12 +183,10 @@ def _by_kernel(sweep: Sweep) -> Sweep:
 
 
 def _depths(cells: Mapping[Place, Row], shared_axes: int) -> dict[Place, float]:
-    """Each cell's time from 0 to 1, among the cells with its place on the first few axes."""
-    groups: dict[Place, dict[Place, float]] = defaultdict(dict)
-    for place, row in cells.items():
-        groups[place[:shared_axes]][place] = math.log2(row["time_us"])
+    """Each cell's log time, scaled to 0..1 among the cells that agree on the first axes."""
     depths: dict[Place, float] = {}
-    for logs in groups.values():
+    for places in grouped(cells, lambda place: place[:shared_axes]).values():
+        logs = {place: math.log2(cells[place]["time_us"]) for place in places}
         low, high = min(logs.values()), max(logs.values())
         depths |= {place: (each - low) / max(high - low, 1) for place, each in logs.items()}
     return depths

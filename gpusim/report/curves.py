@@ -32,12 +32,12 @@ class Axis(NamedTuple):
 
 
 class Curve(NamedTuple):
-    """A line and the kernel's place beside it, in one of the style sheet's colours."""
+    """A line, and a dot at ``mark`` for this kernel. ``colour`` is a CSS class."""
 
     label: str
     colour: str
     points: Sequence[Point]
-    mark: Point | None = None
+    mark: Point
 
 
 class Chart(NamedTuple):
@@ -90,14 +90,10 @@ def _levels(result: Prediction, device: Device) -> list[tuple[str, str, int, flo
     l2_bytes = max(counters.l2_read_sectors, counters.l2_write_sectors) * device.l1.sector_bytes
     is_read = counters.l2_read_sectors >= counters.l2_write_sectors
     slice_bytes = l2.slice_bytes_per_cycle if is_read else l2.slice_write_bytes_per_cycle
+    l2_name = "L2 reads" if is_read else "L2 writes"
     dram_bytes = counters.dram_read_bytes + counters.dram_write_bytes
     return [
-        (
-            "L2 reads" if is_read else "L2 writes",
-            "second",
-            l2_bytes,
-            l2.slices * slice_bytes * l2_ghz,
-        ),
+        (l2_name, "second", l2_bytes, l2.slices * slice_bytes * l2_ghz),
         ("DRAM", "first", dram_bytes, device.dram.bandwidth_gb_s),
     ]
 
@@ -110,7 +106,7 @@ def _log_axis(title: str, least: float, most: float) -> Axis:
 
 
 def occupancy_curves(result: Prediction, device: Device) -> list[Chart]:
-    """Resident warps as each of the block's three demands varies alone."""
+    """Resident warps against registers, block size and shared memory, each varied alone."""
     launch, sm, kib = result.launch, device.sm, 1024
     threads, registers = math.prod(launch.block), launch.registers_per_thread
     shared, most_shared = launch.shared_bytes, max(device.shared.max_bytes_per_block, kib)

@@ -14,8 +14,8 @@ from gpusim.report.text import count, duration, figures, number, percent, plain,
 
 _CHANGED = 0.02
 """A measured figure that moves by less than this share of itself, or of 1, is left out."""
-_FELT = 0.05
-"""So is a bound or a stall that stays under this share of the time."""
+_LEAST_SHARE = 0.05
+"""A bound or a stall is left out if it is under this share of the time on both sides."""
 
 _WORK: dict[str, tuple[str, Callable[[Any], str]]] = {
     "machine_instructions": ("Instructions", count),
@@ -48,7 +48,7 @@ _MAIN_FIELDS = (
     "dram.bandwidth_gb_s",
     "dram.latency_ns",
 )
-"""Of the many in which two boards differ."""
+"""Two boards differ in most fields, so only these are shown."""
 
 
 Row = tuple[str, str, str, str]
@@ -93,14 +93,16 @@ def _tables(difference: Difference) -> dict[str, list[Row]]:
         and abs(pair[0] - pair[1]) > _CHANGED * max(*pair, 1)
     }
 
-    def felt(group: str, wholes: tuple[float, float]) -> Iterator[tuple[str, tuple[float, float]]]:
+    def large(group: str, wholes: tuple[float, float]) -> Iterator[tuple[str, tuple[float, float]]]:
         for key, pair in sorted(moved.items(), key=lambda item: -max(item[1])):
-            is_felt = any(part >= _FELT * whole for part, whole in zip(pair, wholes, strict=True))
-            if key.startswith(f"{group}.") and is_felt:
+            is_large = any(
+                part >= _LEAST_SHARE * whole for part, whole in zip(pair, wholes, strict=True)
+            )
+            if key.startswith(f"{group}.") and is_large:
                 yield key.removeprefix(f"{group}."), pair
 
-    bounds = felt("bounds_us", (before.time_us, after.time_us))
-    stalls = felt("stalls", (sum(before.stalls.values()), sum(after.stalls.values())))
+    bounds = large("bounds_us", (before.time_us, after.time_us))
+    stalls = large("stalls", (sum(before.stalls.values()), sum(after.stalls.values())))
     tables = {
         "Device": [_row(name, pair, number) for name, pair in _fields(difference)],
         "Time alone": [_row(LIMITERS[name].label, pair, duration) for name, pair in bounds],

@@ -37,7 +37,7 @@ _DESIGN_FIELDS = (
     "l1_size_bytes",
     "shared_banks",
 )
-"""Those whose crossovers are shown, unless all are asked for."""
+"""The fields whose crossovers are shown without ``--full``."""
 
 
 def explanation(formula: Formula, is_full: bool = False) -> Iterator[RenderableType]:

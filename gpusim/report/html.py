@@ -22,7 +22,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = text.count, text.duration, text.percent, text.size, names.stall_label
+    filters = text.count, text.percent, names.stall_label
     environment.filters |= {each.__name__: each for each in filters}
     environment.globals |= {"STALLS": names.STALLS}
     return environment

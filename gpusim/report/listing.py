@@ -1,10 +1,10 @@
 """A kernel's source, with each line's cost beside it."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from gpusim._util.grouping import grouped
 from gpusim.errors import GpusimError
 from gpusim.ptx.kernel import Kernel
 from gpusim.report.text import file_name
@@ -23,7 +23,7 @@ class Row(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """Lines in a row. A long stretch that costs nothing starts folded."""
+    """Consecutive lines. A long stretch that costs nothing starts folded."""
 
     rows: list[Row]
     is_folded: bool
@@ -37,13 +37,11 @@ class Listing(NamedTuple):
 
 
 def listings(lines: Sequence[LineCost], kernel: Kernel | None) -> Iterator[Listing]:
-    """Each file in which time is spent: all of it, or without the kernel those lines alone."""
+    """Each file in which time is spent. Without the kernel, only the lines that take time."""
     if not isinstance(kernel, Kernel | None):
         raise GpusimError("to_html takes a kernel that gpusim.load read from a file, or nothing")
-    files: dict[str, dict[int, LineCost]] = defaultdict(dict)
-    for cost in lines:
-        files[cost.file][cost.line] = cost
-    for file, costs in files.items():
+    for file, own in grouped(lines, lambda cost: cost.file).items():
+        costs = {cost.line: cost for cost in own}
         source = kernel.source_lines(file) if kernel else []
         texts = {number: cost.text for number, cost in costs.items()}
         texts |= dict(enumerate("\n".join(source).rstrip().split("\n"), 1)) if any(source) else {}

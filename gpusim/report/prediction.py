@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
+from typing import NamedTuple
 
 from rich.console import Group, RenderableType
 from rich.progress_bar import ProgressBar
@@ -32,6 +33,16 @@ COALESCED_SECTORS = 4  # for 32 lanes and 4-byte words
 _BAR_COLUMNS = 30
 _NAME_COLUMNS = 60
 _PLACE_COLUMNS = 20
+
+
+class Bar(NamedTuple):
+    """A row of a bar chart, in the text and on the page."""
+
+    label: str
+    figure: str
+    share: float
+    is_marked: bool
+    note: str = ""
 
 
 def prediction_report(result: Prediction, changed: Iterable[str] = ()) -> Iterator[RenderableType]:
@@ -70,19 +81,22 @@ def setting(result: Prediction, changed: Iterable[str] = ()) -> str:
     return ", ".join(facts) + "."
 
 
-def _bounds(result: Prediction) -> Iterator[RenderableType]:
-    """The time that each resource needs. Those far from the limit share one line."""
-    bounds = ranked(result.bounds_us)
-    shown = max(_BOUND_ROWS, 1 + len(result.near_ties))
-    shares = {name: time_us / result.time_us for name, time_us in bounds}
-    rows: list[tuple[RenderableType, ...]] = [
-        (LIMITERS[name].label, duration(time_us), percent(shares[name]), _bar(shares[name]))
-        for name, time_us in bounds[:shown]
+def bound_bars(result: Prediction) -> list[Bar]:
+    """The time that each resource needs, the longest first."""
+    limiting = result.limiter, *result.near_ties
+    return [
+        Bar(LIMITERS[name].label, duration(us), us / result.time_us, name in limiting)
+        for name, us in _ranked(result.bounds_us)
     ]
-    columns = [words("Speed Of Light"), *figures("time alone", "of duration"), Column()]
-    if rows:
+
+
+def _bounds(result: Prediction) -> Iterator[RenderableType]:
+    """Resources that are far from the limit share one line."""
+    bars, shown = bound_bars(result), max(_BOUND_ROWS, 1 + len(result.near_ties))
+    if rows := [(b.label, b.figure, percent(b.share), _bar(b.share)) for b in bars[:shown]]:
+        columns = [words("Speed Of Light"), *figures("time alone", "of duration"), Column()]
         yield table(columns, rows)
-    if rest := [f"{LIMITERS[name].label} {percent(shares[name])}" for name, _ in bounds[shown:]]:
+    if rest := [f"{bar.label} {percent(bar.share)}" for bar in bars[shown:]]:
         yield plain(", ".join(rest))
 
 
@@ -141,27 +155,34 @@ def request_rows(result: Prediction) -> Iterator[tuple[str, str, str]]:
             yield f"{kind.replace('_', ' ').capitalize()}s", count(requests), cost
 
 
-def _stalls(result: Prediction) -> Iterator[RenderableType]:
+def stall_bars(result: Prediction) -> list[Bar]:
+    """The cycles in each state per instruction issued, the most first."""
     total = sum(result.stalls.values())
-    rows = [
-        (stall_label(reason), f"{cycles:,.1f}", percent(cycles / total), STALLS.get(reason, ""))
-        for reason, cycles in ranked(result.stalls)[:_STALL_ROWS]
+    return [
+        Bar(stall_label(reason), f"{cycles:,.1f}", cycles / total, not at, STALLS[reason])
+        for at, (reason, cycles) in enumerate(_ranked(result.stalls))
     ]
+
+
+def _stalls(result: Prediction) -> Iterator[RenderableType]:
+    rows = [(b.label, b.figure, percent(b.share), b.note) for b in stall_bars(result)[:_STALL_ROWS]]
     if rows:
         yield table([words("Warp State"), *figures("cycles/instr", "share"), words()], rows)
 
 
+def line_bars(result: Prediction, most: int) -> list[Bar]:
+    """The costliest source lines."""
+    return [
+        Bar(place(each.file, each.line), stall_label(each.stall), each.share, not at, each.text)
+        for at, each in enumerate(result.lines[:most])
+    ]
+
+
 def _lines(result: Prediction) -> Iterator[RenderableType]:
-    costliest = sorted(result.lines, key=lambda line: -line.share)[:_LINE_ROWS]
     rows = [
-        (
-            place(line.file, line.line),
-            percent(line.share),
-            stall_label(line.stall),
-            " ".join(line.text.split()),
-        )
-        for line in costliest
-        if line.share >= _LEAST_SHARE or line is costliest[0]
+        (bar.label, percent(bar.share), bar.figure, " ".join(bar.note.split()))
+        for bar in line_bars(result, _LINE_ROWS)
+        if bar.share >= _LEAST_SHARE or bar.is_marked
     ]
     if rows:
         where, why = Column("Source", no_wrap=True), Column("mainly", no_wrap=True)
@@ -210,7 +231,7 @@ def _labelled(label: str, *lines: str) -> RenderableType:
     return table([Column(width=len("Occupancy")), words()], rows)
 
 
-def ranked(values: Mapping[str, float]) -> list[tuple[str, float]]:
+def _ranked(values: Mapping[str, float]) -> list[tuple[str, float]]:
     """The entries above zero, the largest first."""
     return sorted((pair for pair in values.items() if pair[1] > 0), key=lambda pair: -pair[1])
 

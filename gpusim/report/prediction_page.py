@@ -1,4 +1,4 @@
-"""A prediction as one page: the verdict, and then the evidence in pictures."""
+"""A prediction as an HTML page."""
 
 from collections.abc import Iterable
 from textwrap import shorten
@@ -9,8 +9,8 @@ from gpusim.ptx.kernel import Kernel
 from gpusim.report import curves, prediction
 from gpusim.report.html import render
 from gpusim.report.listing import listings
-from gpusim.report.names import LIMITERS, STALLS, stall_label
-from gpusim.report.text import count, duration, percent, size
+from gpusim.report.names import LIMITERS
+from gpusim.report.text import count, percent, size
 from gpusim.result import Prediction
 
 _LEAST_SHARE = 0.005
@@ -19,18 +19,8 @@ _NOTEBOOK_LINES = 10
 _TEXT_COLUMNS = 80
 
 
-class Bar(NamedTuple):
-    """A row of a bar chart."""
-
-    label: str
-    figure: str
-    share: float
-    is_marked: bool
-    note: str = ""
-
-
 class Level(NamedTuple):
-    """A box of the memory diagram, with what flows out of it towards the SMs, and into it."""
+    """A box of the memory diagram, with the traffic that is read from it and written to it."""
 
     name: str
     note: str
@@ -47,20 +37,24 @@ def prediction_page(
     is_whole: bool = True,
     **advice: object,
 ) -> str:
-    """The page. ``changed`` names the device's fields that the user set."""
+    """The page. ``changed`` names the device's fields that the user set.
+
+    ``advice`` has the further values of the advice template, which extends this page.
+    """
     device = Draft(dict(result.spec)).build(result.device, "")
+    lines = [b for b in prediction.line_bars(result, _COSTLIEST_LINES) if b.share >= _LEAST_SHARE]
     return render(
         "advice.html" if advice else "prediction.html",
         is_whole,
         result=result,
         verdict=list(prediction.verdict(result)),
         setting=prediction.setting(result, changed),
-        bounds=_bounds(result),
+        bounds=prediction.bound_bars(result),
         roofline=curves.roofline(result, device),
         levels=_levels(result, device.l1.sector_bytes),
         requests=list(prediction.request_rows(result)),
-        stalls=_stalls(result),
-        costliest=_costliest(result),
+        stalls=[bar for bar in prediction.stall_bars(result) if bar.share >= _LEAST_SHARE],
+        costliest=[bar._replace(note=shorten(bar.note, _TEXT_COLUMNS)) for bar in lines],
         occupancy=prediction.occupancy_facts(result),
         curves=curves.occupancy_curves(result, device),
         listings=list(listings(result.lines[: None if is_whole else _NOTEBOOK_LINES], kernel)),
@@ -70,46 +64,13 @@ def prediction_page(
     )
 
 
-def _bounds(result: Prediction) -> list[Bar]:
-    return [
-        Bar(LIMITERS[name].label, duration(us), us / result.time_us, _limits(name, result))
-        for name, us in prediction.ranked(result.bounds_us)
-    ]
-
-
-def _limits(resource: str, result: Prediction) -> bool:
-    return resource in (result.limiter, *result.near_ties)
-
-
-def _stalls(result: Prediction) -> list[Bar]:
-    total, ranked = sum(result.stalls.values()), prediction.ranked(result.stalls)
-    return [
-        Bar(stall_label(reason), f"{cycles:,.1f}", cycles / total, not at, STALLS[reason])
-        for at, (reason, cycles) in enumerate(ranked)
-        if cycles >= _LEAST_SHARE * total
-    ]
-
-
-def _costliest(result: Prediction) -> list[Bar]:
-    return [
-        Bar(
-            prediction.place(line.file, line.line),
-            stall_label(line.stall),
-            line.share,
-            not at,
-            shorten(line.text, _TEXT_COLUMNS),
-        )
-        for at, line in enumerate(result.lines[:_COSTLIEST_LINES])
-        if line.share >= _LEAST_SHARE
-    ]
-
-
 def _levels(result: Prediction, sector_bytes: int) -> list[Level]:
     counters = result.counters
 
     def level(name: str, note: str, read: str, written: str) -> Level:
         busy = result.bounds_us[name] / result.time_us
-        return Level(LIMITERS[name].label, note, busy, _limits(name, result), read, written)
+        is_limiting = name in (result.limiter, *result.near_ties)
+        return Level(LIMITERS[name].label, note, busy, is_limiting, read, written)
 
     def cache(name: str, hit_rate: float, read_sectors: int) -> Level:
         note = f"{percent(hit_rate)} of reads hit" if read_sectors else "no reads"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
 
+from gpusim._util.grouping import grouped
 from gpusim.devices import Device
 from gpusim.report.perfetto import Slice
 from gpusim.report.text import counted, duration, figures, percent, plain, size, table, words
@@ -67,10 +68,9 @@ def _total_row(total: Total) -> list[str]:
 def _chart(timeline: Timeline) -> Iterator[RenderableType]:
     """A row for the host and each stream or, if they are many, for each kind of work."""
     is_crowded = len({span.stream for span in timeline.spans}) > _MOST_STREAMS
-    rows: dict[str, list[Span]] = defaultdict(list, {HOST: []})
-    for span in timeline.spans:
-        is_pooled = is_crowded and span.kind in GPU_KINDS
-        rows[f"{span.kind}s" if is_pooled else span.stream].append(span)
+    rows = {HOST: list[Span]()} | grouped(
+        timeline.spans, lambda s: f"{s.kind}s" if is_crowded and s.kind in GPU_KINDS else s.stream
+    )
     bars = [(name, f"|{_bar(spans, timeline.time_us)}|") for name, spans in rows.items()]
     yield table([words(), *figures("")], bars)
     legend = (f"{mark} {kind}" for kind, mark in _MARKS.items())
@@ -78,13 +78,10 @@ def _chart(timeline: Timeline) -> Iterator[RenderableType]:
 
 
 def _bar(spans: list[Span], time_us: float) -> str:
-    """Each column shows what fills most of it."""
+    """A row of the chart. Each character shows the kind of work that fills most of its time."""
     filled = [defaultdict[str, float](float) for _ in range(_CHART_COLUMNS)]
     for span in spans:
-        start, end = (
-            span.start_us * _CHART_COLUMNS / time_us,
-            span.end_us * _CHART_COLUMNS / time_us,
-        )
+        start, end = (each * _CHART_COLUMNS / time_us for each in (span.start_us, span.end_us))
         for at in range(int(start), min(math.ceil(end), _CHART_COLUMNS)):
             filled[at][_MARKS[span.kind]] += min(end, at + 1) - max(start, at)
     return "".join(map(_mark, filled))

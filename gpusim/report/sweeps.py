@@ -1,11 +1,11 @@
 """A sweep, or a ranking of configurations, as text."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from rich.console import RenderableType
 
+from gpusim._util.grouping import grouped
 from gpusim.analysis.study.results import Row, Sweep
 from gpusim.report.text import counted, duration, figures, percent, plain, table, unbroken, words
 
@@ -26,7 +26,7 @@ _FORMATS: Formats = {
 
 
 def label(value: object) -> str:
-    """A place on an axis."""
+    """A value on an axis, as text."""
     return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
@@ -75,7 +75,7 @@ def _place(sweep: Sweep, row: Row) -> str:
 def tabulated(
     sweep: Sweep, rows: Sequence[Row], formats: Formats = _FORMATS
 ) -> tuple[list[str], list[list[str]]]:
-    """The headings of the figures, and each row's places and figures."""
+    """The headings of the figures, and each row's axis values and figures."""
     shown = {key: each for key, each in formats.items() if key in rows[0]}
     shown |= {f"time_us.{name}": (name, duration) for name in sweep.suite}
     cells = [
@@ -109,10 +109,7 @@ def _notes(sweep: Sweep, written: Sequence[str]) -> Iterator[RenderableType]:
 
 def remarks(sweep: Sweep) -> Iterator[str]:
     """What was refused, sampled, assumed or resumed."""
-    refused: dict[str, list[Row]] = defaultdict(list)
-    for row in sweep.rows:
-        if row["refused"]:
-            refused[row["refused"]].append(row)
+    refused = grouped((row for row in sweep.rows if row["refused"]), lambda row: row["refused"])
     for reason, rows in list(refused.items())[:_MOST_REASONS]:
         others = f" and {len(rows) - 1:,} more" * (len(rows) > 1)
         yield from f"Refused: {_place(sweep, rows[0])}{others}: {reason}".split("\n")[:3]

@@ -1,4 +1,4 @@
-"""Text, figures and tables. Users' text passes through here, so that it stays text."""
+"""Text, figures and tables. Users' text passes through here to be escaped."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PureWindowsPath
@@ -9,7 +9,7 @@ from rich.text import Text
 
 
 def printable(text: str) -> str:
-    """One line that cannot steer a terminal: control characters become their escapes."""
+    """One line that is safe to print: control characters become their escapes."""
     return "".join(
         each if each.isprintable() else " " if each == "\t" else ascii(each)[1:-1] for each in text
     )

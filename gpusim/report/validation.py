@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 from rich.console import RenderableType
 from rich.table import Table
 
+from gpusim._util.grouping import grouped
 from gpusim.report import text
 from gpusim.report.plots import literal, panels
 from gpusim.validate.evaluation import Outcome
-from gpusim.validate.summary import Errors, Score, Summary, grouped, summarize
+from gpusim.validate.summary import Errors, Score, Summary, summarize
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,4 +1,4 @@
-"""What a reproduction finds. Text, JSON and the figure all come from this."""
+"""The result of a reproduction."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Value:
-    """A number beside the one that it is held against.
+    """A recomputed number and its reference value.
 
     The ``origin`` of ``reference`` is ``published`` only if it was read in the source, and
     ``derived`` if it follows from the model's definitions. ``tolerance`` is an absolute difference.

@@ -16,7 +16,7 @@ def names() -> dict[str, str]:
 
 
 def known(text: str) -> str:
-    """The name that some text spells, in any letter case."""
+    """A reproduction's name, from text in any letter case. Refuses an unknown one."""
     name, scripts = _name(text), _scripts()
     if name not in scripts:
         raise GpusimError(

@@ -1,4 +1,4 @@
-"""What holds of any program on any device. Each check raises an AssertionError that says why."""
+"""Invariants of any program on any device. Each check raises an AssertionError that says why."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -42,18 +42,17 @@ def lower_bounds(program: Program, device: Device) -> dict[str, float]:
 
 
 def check_lower_bounds(cycles: float, program: Program, device: Device) -> None:
-    """A time from any model beats none of ``lower_bounds``."""
+    """A model's time is at least each of ``lower_bounds``."""
     _check_above(cycles, lower_bounds(program, device))
 
 
 def check_own_bounds(result: Prediction, device: Device) -> None:
-    """A prediction beats neither the bounds that it reports, nor those that its traffic sets."""
+    """A prediction takes at least its own ``bounds_us``, and the time that its traffic needs."""
     counters, sm = result.counters, device.sm
     moved_bytes = counters.dram_read_bytes + counters.dram_write_bytes
     bounds = {name: time_us * sm.clock_mhz for name, time_us in result.bounds_us.items()}
-    bounds["banks"] = (
-        counters.shared_load_wavefronts + counters.shared_store_wavefronts
-    ) / sm.count
+    wavefronts = counters.shared_load_wavefronts + counters.shared_store_wavefronts
+    bounds["banks"] = wavefronts / sm.count
     bounds["bandwidth"] = moved_bytes / device.dram.bandwidth_gb_s * sm.clock_mhz / 1e3
     _check_above(result.cycles, bounds)
 
@@ -62,15 +61,13 @@ def check_counters(result: Prediction, program: Program, device: Device) -> None
     """Every operation and sector is counted once, and is either a hit or a miss."""
     counters = result.counters
     loaded = counters.global_load_sectors + counters.local_load_sectors
-    pairs = {
-        "instructions": (result.machine_instructions, len(list(_operations(program)))),
-        "L1 accesses": (counters.l1_hit_sectors + counters.l1_miss_sectors, loaded),
-        "L2 reads": (counters.l2_hit_sectors + counters.l2_miss_sectors, counters.l1_miss_sectors),
-    }
+    l1_misses = counters.l1_miss_sectors
+    _check_equal("instructions", result.machine_instructions, len(list(_operations(program))))
+    _check_equal("L1 accesses", counters.l1_hit_sectors + l1_misses, loaded)
+    _check_equal("L2 reads", counters.l2_hit_sectors + counters.l2_miss_sectors, l1_misses)
     for unit in GLOBAL:
-        name = f"{unit.name.lower()}_sectors"
-        pairs[name] = getattr(counters, name), sum(map(len, sectors_of(program, device, unit)))
-    _check_equal(pairs)
+        name, requests = f"{unit.name.lower()}_sectors", sectors_of(program, device, unit)
+        _check_equal(name, getattr(counters, name), sum(map(len, requests)))
 
 
 def check_bytes_are_conserved(result: Prediction, program: Program, device: Device) -> None:
@@ -95,16 +92,11 @@ def check_kernel_counts(result: Prediction, case: KernelCase, device: Device) ->
             if (access.instruction.opcode, access.space) == ("st", "global"):
                 copies = len(access.addresses) // access.mask.lanes.sum()
                 lanes = np.flatnonzero(np.tile(access.mask.lanes, (copies, 1)))
-                found = set(
-                    zip(lanes // size, access.addresses // device.l1.sector_bytes, strict=True)
-                )
+                stored = access.addresses // device.l1.sector_bytes
+                found = set(zip(lanes // size, stored, strict=True))
                 sectors += len(found) * case.blocks // (copies * len(access.mask.lanes))
-    _check_equal(
-        {
-            "warp_instructions": (result.warp_instructions, instructions),
-            "global_store_sectors": (result.counters.global_store_sectors, sectors),
-        }
-    )
+    _check_equal("warp_instructions", result.warp_instructions, instructions)
+    _check_equal("global_store_sectors", result.counters.global_store_sectors, sectors)
 
 
 def check_repeatable(model: Callable[[], object]) -> None:
@@ -134,6 +126,5 @@ def _check_above(cycles: float, bounds: Mapping[str, float]) -> None:
         expect(cycles * _ROUNDING + 1 >= bound, f"{cycles} cycles beat {name}: {bound:.1f} cycles")
 
 
-def _check_equal(pairs: Mapping[str, tuple[int, int]]) -> None:
-    for name, (found, expected) in pairs.items():
-        expect(found == expected, f"{name}: {found} were counted, and there are {expected}")
+def _check_equal(name: str, found: int, expected: int) -> None:
+    expect(found == expected, f"{name}: {found} were counted, and there are {expected}")

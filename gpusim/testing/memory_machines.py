@@ -69,7 +69,7 @@ def access_patterns(draw: st.DrawFn, max_warps: int = 12, max_accesses: int = 5)
 
 @st.composite
 def algorithm_cases(draw: st.DrawFn, name: str, kind: str) -> AlgorithmCase:
-    """Small cases of one algorithm, short of bandwidth or short of threads."""
+    """Small cases of one algorithm, some limited by bandwidth and some by latency."""
     form = machines.closed_form(name, kind)
     is_square = form.lower_bound.has(symbol("r"))
     latency, seed = draw(st.integers(1, 20)), draw(st.integers(0, 1 << 16))
@@ -98,7 +98,7 @@ def check_closed_form(case: AlgorithmCase) -> None:
 
 
 def check_dmm_is_never_slower(case: PatternCase) -> None:
-    """Distinct addresses in one bank lie in distinct address groups."""
+    """A DMM is never slower than a UMM: distinct addresses in a bank lie in distinct groups."""
     dmm, umm = (machines.replay(case.machine(kind), case.pattern) for kind in (DMM, UMM))
     expect(dmm <= umm, f"the DMM takes {dmm}, and the UMM only {umm}")
 

@@ -1,19 +1,17 @@
-"""The figures that say how good a run's predictions were. Every error here is in percent."""
+"""Error statistics of predictions against measurements, in percent."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpusim._util.grouping import grouped
 from gpusim.validate.evaluation import Outcome
 
 FORMAT = 1
 """The version of the JSON form."""
 
-Key = TypeVar("Key", bound=Hashable)
 
 #: The sets that vary the clocks of one launch, and those that vary the code for one problem.
 CLOCK_SWEEPS = ("hkbu_dvfs",)
@@ -48,7 +46,7 @@ class Score:
 
 @dataclass(frozen=True)
 class Ranking:
-    """How well the configurations that one campaign measured on one GPU are put in order."""
+    """How well the predictions rank the configurations that one campaign measured on one GPU."""
 
     gpu: str
     campaign: str
@@ -139,14 +137,6 @@ def _ranks(values: Sequence[float]) -> NDArray[np.float64]:
     return (np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")) / 2
 
 
-def grouped(outcomes: Iterable[Outcome], key: Callable[[Outcome], Key]) -> dict[Key, list[Outcome]]:
-    """The outcomes by their key, in order of first appearance."""
-    groups = defaultdict(list)
-    for outcome in outcomes:
-        groups[key(outcome)].append(outcome)
-    return groups
-
-
 def _score(name: str, outcomes: Sequence[Outcome]) -> Score:
     return Score(
         name,
@@ -172,7 +162,7 @@ def _coverage(outcomes: Sequence[Outcome]) -> float | None:
 
 
 def _speedups(outcomes: Sequence[Outcome]) -> Iterable[tuple[float, float]]:
-    """Predicted and measured speed-ups. The highest point, whose error is nil, is not counted."""
+    """Predicted and measured speed-ups. Each is over the highest clocks of its sweep."""
     for sweep in grouped(outcomes, lambda o: (o.case.gpu, o.case.campaign, o.case.kernel)).values():
         *others, top = sorted(sweep, key=_clocks)
         for other in others:
@@ -187,12 +177,11 @@ def _clocks(outcome: Outcome) -> list[float]:
 
 def _rankings(outcomes: Sequence[Outcome]) -> list[Ranking]:
     rankings = []
-    for (gpu, campaign), space in grouped(
-        outcomes, lambda o: (o.case.gpu, o.case.campaign)
-    ).items():
+    spaces = grouped(outcomes, lambda o: (o.case.gpu, o.case.campaign))
+    for (gpu, campaign), space in spaces.items():
         pairs = [(o.predicted_us, o.case.measured_us) for o in space if o.predicted_us]
         if len(pairs) > 1:
-            chosen_us = min(pairs, key=lambda pair: (pair[0], -pair[1]))[1]  # a tie gets no luck
+            chosen_us = min(pairs, key=lambda pair: (pair[0], -pair[1]))[1]  # the slowest of a tie
             regret = chosen_us / min(o.case.measured_us for o in space) - 1
             correlation = spearman(*zip(*pairs, strict=True))
             rankings.append(Ranking(gpu, campaign, len(pairs), correlation, 100 * regret))

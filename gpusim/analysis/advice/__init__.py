@@ -1,4 +1,4 @@
-"""What would help most, and how two predictions differ."""
+"""Which changes would speed a kernel up most, and how two predictions differ."""
 
 from gpusim.analysis.advice.advising import advise
 from gpusim.analysis.advice.difference import Difference, diff

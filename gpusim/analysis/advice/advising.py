@@ -1,7 +1,6 @@
 """Simulate a launch again for each cost removed, and for each field of the device improved."""
 
-import os
-from collections import defaultdict
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from threading import Event
@@ -9,10 +8,12 @@ from typing import Any
 
 from gpusim import devices
 from gpusim._util import progress
-from gpusim.analysis.advice import coalescing, divergence, operations, residency
+from gpusim._util.grouping import grouped
+from gpusim._util.pool import cores
+from gpusim.analysis.advice import coalescing, divergence, occupancy, operations
 from gpusim.analysis.advice.hardware import likely_fields, upgraded
 from gpusim.analysis.advice.records import Advice, Line, Remedy, Upgrade
-from gpusim.analysis.advice.survey import Cost, Survey
+from gpusim.analysis.advice.sample import Cost, TraceSample
 from gpusim.devices import DeviceLike
 from gpusim.devices.schema import field_name
 from gpusim.frontends.binding import KernelLike, loaded
@@ -28,7 +29,7 @@ _FINDERS = (
     operations.bank_conflicts,
     operations.accidental_fp64,
     operations.spills,
-    residency.costs,
+    occupancy.costs,
 )
 _KINDS = {
     "coalescing": (
@@ -43,7 +44,7 @@ _KINDS = {
     "local_arrays": ("local arrays", "Index them with constants, as full unrolling does."),
     "occupancy": ("low occupancy", "Use smaller tiles, __launch_bounds__ or another block size."),
 }
-"""What several costs of a kind are called, and how to avoid them."""
+"""For each kind of cost, its name in the plural and the usual fix."""
 
 _MOST_LINES = 6
 """Only the costliest lines are tried alone."""
@@ -59,24 +60,24 @@ def advise(
     exact: bool = False,
     **launch: Any,
 ) -> Advice:
-    """What would make a launch faster, and by how much. It is given as for ``predict``.
+    """What would make a launch faster, and by how much. The arguments are those of ``predict``.
 
-    ``hardware`` names the fields to try, by default those that the prediction points to.
+    ``hardware`` names the device fields to try, by default those behind the main bottlenecks.
     """
     spec = devices.device(device)
     names = [hardware] if isinstance(hardware, str) else hardware
-    machines = {field_name(name): upgraded(spec, name) for name in names or ()}
+    variants = {field_name(name): upgraded(spec, name) for name in names or ()}
     kernel = loaded(kernel, spec.compute_capability)
     prepared = prepare(kernel, spec, Launch(**launch))
     before = examine(prepared, exact).prediction
     if hardware is None:
-        machines = {name: upgraded(spec, name) for name in likely_fields(before, spec)}
+        variants = {name: upgraded(spec, name) for name in likely_fields(before, spec)}
     groups = list(_groups(_costs(prepared, before))) if code else []
     trials = [_without(each, prepared) for each in groups]
-    trials += [prepare(kernel, each, Launch(**launch)) for each in machines.values()]
+    trials += [prepare(kernel, each, Launch(**launch)) for each in variants.values()]
     results = iter(_predictions(trials, exact))
     remedies = (_remedy(each, prepared.subject, before, next(results)) for each in groups)
-    upgrades = (_upgrade(name, before, next(results)) for name in machines)
+    upgrades = (_upgrade(name, before, next(results)) for name in variants)
     return Advice(
         before,
         tuple(sorted(remedies, key=lambda each: each.time_us)),
@@ -85,20 +86,21 @@ def advise(
 
 
 def _costs(prepared: Prepared, result: Prediction) -> list[Cost]:
-    """Those of the whole kernel, then those of lines that run, the costliest first."""
-    survey, shares = Survey(prepared), {(each.file, each.line): each.share for each in result.lines}
-    found = (cost for find in _FINDERS for cost in find(survey))
-    felt = (cost for cost in found if cost.line is None or cost.line in shares)
-    return sorted(felt, key=lambda cost: -shares[cost.line] if cost.line else -2)
+    """The costs of the whole kernel, then those of executed lines, the costliest line first."""
+    sample, shares = (
+        TraceSample(prepared),
+        {(each.file, each.line): each.share for each in result.lines},
+    )
+    found = (cost for find in _FINDERS for cost in find(sample))
+    executed = (cost for cost in found if cost.line is None or cost.line in shares)
+    return sorted(executed, key=lambda cost: -shares[cost.line] if cost.line else -math.inf)
 
 
 def _groups(costs: Sequence[Cost]) -> Iterator[Sequence[Cost]]:
-    """Costs alone, then each kind's together, then all: one often hides behind another."""
+    """The sets of costs to remove: each alone, each kind, then all. One often hides another."""
     alone = costs[: _MOST_LINES + sum(cost.line is None for cost in costs)]
     yield from ([cost] for cost in alone)
-    kinds = defaultdict(list)
-    for cost in costs:
-        kinds[cost.kind].append(cost)
+    kinds = grouped(costs, lambda cost: cost.kind)
     yield from (each for each in kinds.values() if len(each) > 1 or each[0] not in alone)
     if len(kinds) > 1:
         yield costs
@@ -114,8 +116,8 @@ def _without(removed: Sequence[Cost], prepared: Prepared) -> Prepared:
 
 
 def _predictions(trials: Sequence[Prepared], exact: bool) -> list[Prediction]:
-    """Threads will do, since the engine releases the interpreter's lock."""
-    pool, abandoned = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)), Event()
+    """Simulate the trials in threads, which run in parallel since the engine releases the GIL."""
+    pool, abandoned = ThreadPoolExecutor(min(cores(), _MOST_THREADS)), Event()
 
     def check(_stage: str, _fraction: float | None) -> None:
         if abandoned.is_set():  # after Ctrl-C, a long trial must not keep the process alive
@@ -140,14 +142,14 @@ def _remedy(
     removed: Sequence[Cost], subject: Subject, before: Prediction, after: Prediction
 ) -> Remedy:
     kinds = list(dict.fromkeys(cost.kind for cost in removed))
-    kind, words, fix = "all", "all of these costs together", ""
+    kind, description, fix = "all", "all of these costs together", ""
     if len(kinds) == 1:
         kind, (plural, fix) = kinds[0], _KINDS[kinds[0]]
-        words = plural if len(removed) > 1 else removed[0].words
+        description = plural if len(removed) > 1 else removed[0].description
     places = sorted({cost.line for cost in removed if cost.line})
     lines = tuple(Line(*each, subject.text_of(each)) for each in places)
     speedup = before.time_us / after.time_us
-    return Remedy(kind, lines, words, fix, after.time_us, speedup, after.limiter)
+    return Remedy(kind, lines, description, fix, after.time_us, speedup, after.limiter)
 
 
 def _upgrade(field: str, before: Prediction, after: Prediction) -> Upgrade:

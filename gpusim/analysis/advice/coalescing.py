@@ -1,4 +1,4 @@
-"""Uncoalesced accesses, and the addresses that they would have if their data lay well.
+"""Uncoalesced accesses, and the addresses that they would have with a better data layout.
 
 A strided access gets the transposed layout, as when an array of structures becomes a structure
 of arrays. That maps addresses one to one, so the data keeps its size and its reuse.
@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from gpusim._util.arrays import Array
-from gpusim.analysis.advice.survey import Cost, Survey, Waste, revising
+from gpusim.analysis.advice.sample import Cost, TraceSample, Waste, trace_edit
 from gpusim.codegen.operations import Unit
 from gpusim.launch.buffers import REGION_BITS
 from gpusim.ptx.syntax import Instruction
@@ -22,16 +22,16 @@ from gpusim.trace.records import Access, Trace
 from gpusim.trace.values import Part, Sum, evaluate
 
 _WASTEFUL = 1.6
-"""Sectors taken for each one needed. Misalignment alone stays under it."""
+"""The ratio of sectors taken to sectors needed. Misalignment alone stays under it."""
 _FEW_SECTORS = 2.5
-"""A request of fewer, such as a broadcast to each half of a warp, is left alone."""
+"""A request of fewer sectors, such as a broadcast to each half-warp, is not reported."""
 _SAMPLED_WARPS = 64
 
 Addresses = TypeVar("Addresses", int, Array)
 
 
 class _Transposed(NamedTuple):
-    """Runs of bytes that lay a pitch apart are put side by side, in a plane of their own."""
+    """The layout for a strided access: runs of bytes that were a pitch apart become adjacent."""
 
     start: int
     run_bytes: int
@@ -49,7 +49,7 @@ class _Transposed(NamedTuple):
 
 
 class _Gathered(NamedTuple):
-    """There is no stride: a warp's lanes are put side by side, where the first of them is."""
+    """The layout for a gather: a warp's lanes become adjacent, near its first active lane."""
 
     width_bytes: int
 
@@ -63,25 +63,25 @@ class _Gathered(NamedTuple):
         return Part(moved.reshape(len(moved), -1))
 
 
-def costs(survey: Survey) -> Iterator[Cost]:
+def costs(sample: TraceSample) -> Iterator[Cost]:
     """Each line whose global loads or stores take far more sectors than their bytes fill."""
-    found = survey.waste((Unit.GLOBAL_LOAD, Unit.GLOBAL_STORE), _WASTEFUL).items()
+    found = sample.waste((Unit.GLOBAL_LOAD, Unit.GLOBAL_STORE), _WASTEFUL).items()
     wasteful = {key: each for key, each in found if each.taken / each.requests > _FEW_SECTORS}
-    layouts = _layouts(survey, wasteful)
-    for line, instructions in survey.by_line(layouts).items():
+    layouts = _layouts(sample, wasteful)
+    for line, instructions in sample.by_line(layouts).items():
         requests, taken, needed = Waste.total(wasteful[each] for each in instructions)
-        words = (
+        description = (
             f"an uncoalesced access, with {taken / requests:.0f} sectors a request "
             f"where {needed / requests:.0f} would do"
         )
         own = {each: layouts[each] for each in instructions}
-        yield Cost("coalescing", line, words, revising(partial(_coalesced, own)))
+        yield Cost("coalescing", line, description, trace_edit(partial(_coalesced, own)))
 
 
 def _layouts(
-    survey: Survey, wasteful: Mapping[Instruction, Waste]
+    sample: TraceSample, wasteful: Mapping[Instruction, Waste]
 ) -> dict[Instruction, _Transposed | _Gathered]:
-    lowering, line_bytes = survey.lowering, survey.placement.device.l1.line_bytes
+    lowering, line_bytes = sample.lowering, sample.placement.device.l1.line_bytes
     widths = {instruction: pattern.width_bytes for pattern, instruction, _ in lowering.pattern_uses}
     bounds: dict[int, list[int]] = defaultdict(list)
     examples: dict[Instruction, Access] = {}
@@ -112,7 +112,7 @@ def _by_warp(addresses: Array, mask: Mask) -> tuple[Array, Array]:
 
 
 def _stride(access: Access, width_bytes: int) -> tuple[int, int] | None:
-    """The length and the pitch of the runs of bytes that most warps touch, if they are even."""
+    """The length and the pitch of the runs of bytes that most warps touch, if regular."""
     addresses, active = _by_warp(evaluate(access.address), access.mask)
     is_busy = active.any(axis=2)
     warps = list(zip(addresses[is_busy], active[is_busy], strict=True))[:_SAMPLED_WARPS]
@@ -127,7 +127,7 @@ def _stride(access: Access, width_bytes: int) -> tuple[int, int] | None:
 
 
 def _coalesced(layouts: Mapping[Instruction, _Transposed | _Gathered], trace: Trace) -> Trace:
-    """Equal parts stay one object, so that each pattern is still analysed once."""
+    """The trace with new addresses. Equal parts stay one object, so each is analysed only once."""
     transposed, gathered = cache(_Transposed.part), cache(_Gathered.part)
 
     def moved(access: Access) -> Access:

@@ -25,7 +25,7 @@ class Difference(Result):
 
 
 def diff(before: Prediction, after: Prediction) -> Difference:
-    """Set two predictions side by side."""
+    """Compare two predictions. A figure that only one has, such as a bound, is 0 in the other."""
     if not isinstance(before, Prediction) or not isinstance(after, Prediction):
         raise GpusimError("diff compares two predictions; give it two results of gpusim.predict")
     old, new = _figures(before), _figures(after)

@@ -1,4 +1,4 @@
-"""Branches that split warps, and the trace if threads that go the same way shared a warp."""
+"""Divergent branches, and the trace that results if threads on the same path share a warp."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ import networkx as nx
 import numpy as np
 
 from gpusim._util.arrays import Array
-from gpusim.analysis.advice.survey import Cost, Survey, revising
+from gpusim.analysis.advice.sample import Cost, TraceSample, trace_edit
 from gpusim.ptx.flow import EXIT, BasicBlock, Flow
 from gpusim.trace.masks import Mask
 from gpusim.trace.records import Access, Step, Trace
@@ -18,28 +18,28 @@ from gpusim.trace.values import Part
 
 _MOST_BRANCHES = 16
 _LEAST_SAVING = 0.05
-"""Of all warp instructions. A test at the edge of the grid saves less."""
+"""A share of all warp instructions. Removing a bounds check at the grid's edge saves less."""
 
 
-def costs(survey: Survey) -> Iterator[Cost]:
+def costs(sample: TraceSample) -> Iterator[Cost]:
     """Each line with a branch after which regrouped threads would need fewer warp instructions."""
-    trace, flow = survey.lowering.trace, survey.prepared.job.program.flow
-    branches = {block.instructions[-1]: block for block in _splitting(trace.steps)}
+    trace, flow = sample.lowering.trace, sample.prepared.job.program.flow
+    branches = {block.instructions[-1]: block for block in _divergent_blocks(trace.steps)}
     whole = _instructions(trace.steps)[0]
-    for line, instructions in survey.by_line(branches).items():
+    for line, instructions in sample.by_line(branches).items():
         region = frozenset().union(*(_region(flow, branches[each]) for each in instructions))
         (warps, lanes), (regrouped, _) = (
             _instructions([step for step in each.steps if step.block.index in region])
             for each in (trace, _regrouped(region, trace))
         )
         if warps - regrouped >= _LEAST_SAVING * whole:
-            size = survey.placement.device.warp_size
-            words = f"a divergent branch, with {lanes / warps:.0f} of {size} lanes active"
-            yield Cost("divergence", line, words, revising(partial(_regrouped, region)))
+            size = sample.placement.device.warp_size
+            description = f"a divergent branch, with {lanes / warps:.0f} of {size} lanes active"
+            yield Cost("divergence", line, description, trace_edit(partial(_regrouped, region)))
 
 
-def _splitting(steps: Sequence[Step]) -> list[BasicBlock]:
-    """The blocks that most often send only some of a warp's lanes on to the next step."""
+def _divergent_blocks(steps: Sequence[Step]) -> list[BasicBlock]:
+    """The basic blocks at whose end warps diverge most often."""
     splits: Counter[BasicBlock] = Counter()
     for step, following in pairwise(steps):
         if following.mask is not step.mask and following.block.index in step.block.successors:
@@ -49,15 +49,15 @@ def _splitting(steps: Sequence[Step]) -> list[BasicBlock]:
 
 
 def _region(flow: Flow, branch: BasicBlock) -> frozenset[int]:
-    """The blocks between a branch and the place where its paths meet again."""
-    meeting = flow.post_dominators.get(branch.index, EXIT)
-    graph = nx.restricted_view(flow.graph, [meeting], [])
-    firsts = set(branch.successors) - {meeting}
+    """The basic blocks between a branch and its immediate post-dominator."""
+    reconvergence = flow.post_dominators.get(branch.index, EXIT)
+    graph = nx.restricted_view(flow.graph, [reconvergence], [])
+    firsts = set(branch.successors) - {reconvergence}
     return frozenset(firsts.union(*(nx.descendants(graph, each) for each in firsts)))
 
 
 def _instructions(steps: Sequence[Step]) -> Array:
-    """What the warps of a mean block execute, and what its lanes do."""
+    """The warp instructions and the thread instructions of an average thread block."""
     total = np.zeros(2)
     for step in steps:
         for at, active in enumerate((step.mask.warps, step.mask.lanes_per_warp)):
@@ -66,25 +66,26 @@ def _instructions(steps: Sequence[Step]) -> Array:
 
 
 def _order(steps: Sequence[Step]) -> Array:
-    """Each block's threads, the busiest first. Those on equally long paths stay apart."""
+    """Each block's threads, sorted by the instructions that they execute, the most first."""
     work: Counter[Mask] = Counter()
     for step in steps:
+        # The low bits tell apart different paths of the same length.
         work[step.mask] += (len(step.block.instructions) << 10) + step.block.index % 1024
     totals = sum(mask.lanes * amount for mask, amount in work.items())
     return np.argsort(np.negative(totals), axis=1, kind="stable")
 
 
 def _regrouped(region: frozenset[int], trace: Trace) -> Trace:
-    """Within the region, the threads of each block trade places. Each keeps its own addresses."""
+    """Sort each block's threads by their path within the region. Each keeps its addresses."""
     inside = [step for step in trace.steps if step.block.index in region]
     if not inside:
         return trace
-    moved = _Moved(_order(inside), inside[0].mask.warp_size)
+    moved = _Permutation(_order(inside), inside[0].mask.warp_size)
     steps = [moved.step(step) if step.block.index in region else step for step in trace.steps]
     return replace(trace, steps=steps)
 
 
-class _Moved:
+class _Permutation:
     """Masks, addresses and weights in a new order of threads. Equal ones stay one object."""
 
     def __init__(self, order: Array, warp_size: int) -> None:
@@ -106,7 +107,7 @@ class _Moved:
         return access._replace(address=address, mask=self._mask(access.mask))
 
     def _weight(self, weight: float | Array) -> float | Array:
-        """A new warp stands for the mean of what its threads' old warps stood for."""
+        """A new warp's sampling weight is the mean of its threads' old weights."""
         if not isinstance(weight, np.ndarray) or weight.shape[1] == 1:
             return weight
         if id(weight) not in self._weights:

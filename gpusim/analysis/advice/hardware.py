@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 
 from gpusim.devices.schema import field_name, fields
 from gpusim.devices.spec import Device
@@ -9,7 +10,7 @@ from gpusim.errors import GpusimError
 from gpusim.result import Prediction
 
 _ALWAYS = ("sm.count", "sm.clock_mhz")
-_BEHIND = {
+_FIELDS = {
     "dram": ("dram.bandwidth_gb_s", "l2.size_bytes", "l1.size_bytes"),
     "link": ("link.bandwidth_gb_s",),
     "l2": (
@@ -32,21 +33,19 @@ _BEHIND = {
     "wait": ("fp32.latency_cycles",),
     "barrier": ("sm.barrier_latency_cycles",),
 }
-"""The fields behind each bound and each stall."""
+"""The device fields that govern each bound and each stall reason."""
 
-_EVIDENT = 0.3
-"""A bound or a stall under this share of the time hardly gains from a field behind it."""
+_LEAST_SHARE = 0.3
+"""A bound or a stall under this share of the time is not worth a simulation."""
 
 
 def likely_fields(result: Prediction, device: Device) -> Iterator[str]:
-    """The fields behind the prediction's large bounds and stalls, if they can be made better."""
+    """The fields that govern the large bounds and stalls, less any that cannot be improved."""
     total = sum(result.stalls.values()) or 1
     shares = {name: cycles / total for name, cycles in result.stalls.items()}
     shares |= {name: time_us / result.time_us for name, time_us in result.bounds_us.items()}
-    behind = (
-        each for key, names in _BEHIND.items() if shares.get(key, 0) >= _EVIDENT for each in names
-    )
-    for name in dict.fromkeys((*_ALWAYS, *behind)):
+    large = (names for key, names in _FIELDS.items() if shares.get(key, 0) >= _LEAST_SHARE)
+    for name in dict.fromkeys(chain(_ALWAYS, *large)):
         with suppress(GpusimError):
             upgraded(device, name)
             yield name

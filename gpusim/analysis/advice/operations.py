@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from gpusim.analysis.advice.survey import Cost, Survey, Waste, recoding, revising
+from gpusim.analysis.advice.sample import Cost, TraceSample, Waste, code_edit, trace_edit
 from gpusim.codegen.assembly import Routine
 from gpusim.codegen.compiler import Code
 from gpusim.codegen.operations import LOCAL, Trait, Unit
@@ -14,28 +14,24 @@ from gpusim.ptx.syntax import Instruction
 from gpusim.trace.records import Trace
 
 _CONFLICTED = 1.2
-"""Wavefronts taken for each one needed."""
+"""The ratio of wavefronts taken to wavefronts needed from which a conflict is reported."""
 
 
-def bank_conflicts(survey: Survey) -> Iterator[Cost]:
-    """Each line whose shared loads or stores meet in a bank."""
-    wasteful = survey.waste((Unit.SHARED_LOAD, Unit.SHARED_STORE), _CONFLICTED)
-    for line, instructions in survey.by_line(wasteful).items():
+def bank_conflicts(sample: TraceSample) -> Iterator[Cost]:
+    """Each line whose shared loads or stores have bank conflicts."""
+    wasteful = sample.waste((Unit.SHARED_LOAD, Unit.SHARED_STORE), _CONFLICTED)
+    for line, instructions in sample.by_line(wasteful).items():
         _, taken, needed = Waste.total(wasteful[each] for each in instructions)
         ways = f"{taken / needed:.1f}".removesuffix(".0")
         article = "an" if ways.partition(".")[0] in ("8", "11", "18") else "a"
-        edit = recoding(partial(_conflict_free, frozenset(instructions)))
+        edit = code_edit(partial(_conflict_free, frozenset(instructions)))
         yield Cost("bank_conflicts", line, f"{article} {ways}-way bank conflict", edit)
 
 
-def _conflict_free(instructions: Collection[Instruction], code: Code) -> Code:
+def _conflict_free(chosen: Collection[Instruction], code: Code) -> Code:
     def freed(routine: Routine) -> Routine:
         accesses = tuple(
-            (
-                site,
-                unit,
-                traits | Trait.CONFLICT_FREE if site.instruction in instructions else traits,
-            )
+            (site, unit, traits | Trait.CONFLICT_FREE if site.instruction in chosen else traits)
             for site, unit, traits in routine.accesses
         )
         return routine._replace(accesses=accesses)
@@ -47,17 +43,17 @@ def _conflict_free(instructions: Collection[Instruction], code: Code) -> Code:
     return replace(code, heads=heads)
 
 
-def accidental_fp64(survey: Survey) -> Iterator[Cost]:
-    """Lines in double precision that convert floats, or all of them if no doubles are in memory."""
-    code, flow = survey.placement.code, survey.prepared.job.program.flow
+def accidental_fp64(sample: TraceSample) -> Iterator[Cost]:
+    """FP64 lines that convert floats; all FP64 lines if some do and no doubles are in memory."""
+    code, flow = sample.placement.code, sample.prepared.job.program.flow
     doubles = [code.origins[at] for at in np.flatnonzero(code.ops["unit"] == Unit.FP64)]
     is_stored = any(
         "f64" in each.modifiers and "param" not in each.modifiers for each in code.sites
     )
     is_mixed = not is_stored and any(map(_changes_precision, flow.instructions()))
-    for line, instructions in survey.by_line(doubles).items():
+    for line, instructions in sample.by_line(doubles).items():
         if is_mixed or any(map(_changes_precision, instructions)):
-            edit = recoding(partial(_in_single_precision, frozenset(instructions)))
+            edit = code_edit(partial(_in_single_precision, frozenset(instructions)))
             yield Cost("fp64", line, "double precision on floats", edit)
 
 
@@ -73,16 +69,18 @@ def _in_single_precision(instructions: Collection[Instruction], code: Code) -> C
     return replace(code, ops=ops)
 
 
-def spills(survey: Survey) -> Iterator[Cost]:
-    """What ptxas spills, and arrays that it cannot keep in registers."""
-    units = survey.placement.code.ops["unit"]
+def spills(sample: TraceSample) -> Iterator[Cost]:
+    """Register spills, and arrays that ptxas leaves in local memory."""
+    units = sample.placement.code.ops["unit"]
     if Unit.SPILL in units:
-        words = f"{survey.prepared.report.spill_bytes:,} bytes of register spills"
-        yield Cost("spills", None, words, recoding(partial(_without, [Unit.SPILL])))
+        description = f"{sample.prepared.report.spill_bytes:,} bytes of register spills"
+        yield Cost("spills", None, description, code_edit(partial(_without, [Unit.SPILL])))
     if np.isin(units, list(LOCAL)).any():
-        words = f"{survey.placement.target.local_bytes:,} bytes of arrays in local memory"
-        uncoded, untraced = recoding(partial(_without, LOCAL)), revising(_without_local_accesses)
-        yield Cost("local_arrays", None, words, lambda placement: uncoded(untraced(placement)))
+        description = f"{sample.placement.target.local_bytes:,} bytes of arrays in local memory"
+        uncoded, untraced = code_edit(partial(_without, LOCAL)), trace_edit(_without_local_accesses)
+        yield Cost(
+            "local_arrays", None, description, lambda placement: uncoded(untraced(placement))
+        )
 
 
 def _without(units: Collection[Unit], code: Code) -> Code:

@@ -1,4 +1,4 @@
-"""What advice says. Text, JSON and the page all come from this."""
+"""The results of ``advise``."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""A derived formula, and the questions that it answers."""
+"""A derived formula: its values, derivatives, regimes and printed forms."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -30,7 +30,7 @@ _REACH = 64
 _MOST_SIZE = 2**32
 _NUDGE = 1e-6
 _BATCH_POINTS = 1 << 14
-"""So few that the terms of a batch stay in the processor's cache."""
+"""Arrays are evaluated in batches, so that the intermediate terms stay in the CPU's cache."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +86,7 @@ class Formula:
         }
 
     def limiter(self, **changes: ArrayLike) -> Any:
-        """The name of what dominates, by the simulator's rule; or an array of names."""
+        """The limiter by the simulator's rule, or an array of limiters if a change is an array."""
         found = self._results(changes)
         time_us, overhead_us = found["time_us"], found["dispatch_overhead_ns"] / 1000
         names = np.array([name for name in self.limiters if name != "latency"], object)
@@ -125,14 +125,14 @@ class Formula:
         return dict(zip(point, (time_us(*steps).imag / _NUDGE).tolist(), strict=True))
 
     def growth(self, name: str) -> float:
-        """The power of a size with which the time grows in the end."""
+        """The exponent p for which the time grows asymptotically as the size to the power p."""
         near, far = self(**{name: [_MOST_SIZE, 2 * _MOST_SIZE]})
         return round(math.log2(far / near), 1) + 0.0
 
     def crossovers(self, name: str, **changes: float) -> list[Crossover]:
-        """Where the limiter changes as one size or field varies, in rising order.
+        """The values of one size or field at which the limiter changes, in rising order.
 
-        Where whole waves make two limiters take turns, only the last turn is given.
+        Where wave quantisation makes two limiters alternate, only the last change is given.
         """
         name, point = self._name(name), self._point(changes)
         low, high = float(point[name]) / _REACH, float(point[name]) * _REACH
@@ -194,7 +194,17 @@ class Formula:
 
     @cached_property
     def _function(self) -> Callable[..., list[Array]]:
-        return _compiled([*self.sizes, *self.values], self._steps)
+        """A NumPy function of the sizes and fields that gives the value of each step."""
+        steps = [(symbol(name), each) for name, each in self._steps.items()]
+        function: Callable[..., list[Array]] = sympy.lambdify(
+            list(map(symbol, [*self.sizes, *self.values])),
+            [name for name, _ in steps],
+            modules=[{"numpy": np}],
+            printer=printing.NumPyPrinter(),
+            cse=lambda results: (steps, results),  # the steps are the common subexpressions
+            docstring_limit=0,
+        )
+        return function
 
     def _results(self, changes: Mapping[str, ArrayLike]) -> dict[str, Array]:
         point = self._point(changes)
@@ -207,7 +217,7 @@ class Formula:
         return {name: _numbers(name, value) for name, value in point.items()}
 
     def _name(self, name: str) -> str:
-        """A size, or a field with dots or with underscores."""
+        """The symbol for a size, or for a field that is spelled with dots or underscores."""
         name = name.replace(".", "_")
         self._check(name, {**self.sizes, **self.values})
         return name
@@ -223,17 +233,3 @@ def _numbers(name: str, value: ArrayLike) -> Array:
         return np.asarray(value, float)
     except (TypeError, ValueError):
         raise GpusimError(f"give {name} a number, or an array of numbers") from None
-
-
-def _compiled(names: list[str], equations: Mapping[str, Expression]) -> Callable[..., list[Array]]:
-    """A NumPy function that gives the value of each equation."""
-    steps = [(symbol(name), each) for name, each in equations.items()]
-    function: Callable[..., list[Array]] = sympy.lambdify(
-        list(map(symbol, names)),
-        [name for name, _ in steps],
-        modules=[{"numpy": np}],
-        printer=printing.numpy_printer(),
-        cse=lambda results: (steps, results),
-        docstring_limit=0,
-    )
-    return function

@@ -14,7 +14,7 @@ _RESERVED = frozenset([*sympy.__all__, *dir(builtins)])
 
 
 class _Printer(StrPrinter):  # type: ignore[misc]
-    """sympy's printer, without the search for a pleasing order that long formulas make slow."""
+    """sympy's printer, with floats to four figures."""
 
     def call(self, name: str, parts: Iterable[Expression]) -> str:
         return f"{name}({', '.join(map(self._print, parts))})"
@@ -29,13 +29,10 @@ class _Sympy(_Printer):
 
 
 class _Readable(_Printer):
-    """The syntax of the file of equations."""
+    """The syntax of ``models/formula/time.toml``."""
 
-    def _print_Max(self, each: Expression) -> str:
-        return self.call("max", each.args)
-
-    def _print_Min(self, each: Expression) -> str:
-        return self.call("min", each.args)
+    def _print_MinMaxBase(self, each: Expression) -> str:
+        return self.call(type(each).__name__.lower(), each.args)
 
     def _print_ceiling(self, each: Expression) -> str:
         return self.call("ceil", each.args)
@@ -46,15 +43,12 @@ class _Readable(_Printer):
         return f"({''.join(chosen)}{self._print(last)})"
 
 
-class _NumPy(_Printer):
-    def _folded(self, name: str, parts: Iterable[Expression]) -> str:
-        return str(reduce(lambda a, b: f"numpy.{name}({a}, {b})", map(self._print, parts)))
+class NumPyPrinter(_Printer):
+    """Code that takes arrays. It needs no import but ``numpy``."""
 
-    def _print_Max(self, each: Expression) -> str:
-        return self._folded("maximum", each.args)
-
-    def _print_Min(self, each: Expression) -> str:
-        return self._folded("minimum", each.args)
+    def _print_MinMaxBase(self, each: Expression) -> str:
+        name = "maximum" if isinstance(each, sympy.Max) else "minimum"
+        return str(reduce(lambda a, b: f"numpy.{name}({a}, {b})", map(self._print, each.args)))
 
     def _print_Function(self, each: Expression) -> str:
         name = type(each).__name__.lower().replace("ceiling", "ceil")
@@ -74,6 +68,7 @@ class _Latex(LatexPrinter):  # type: ignore[misc]
 
 def sympy_text(expression: Expression) -> str:
     """Text that ``sympy.sympify`` reads. A name that it reserves, such as N, is a ``Symbol``."""
+    # Sorting the terms is slow on a whole inlined formula.
     return str(_Sympy({"order": "none"}).doprint(expression))
 
 
@@ -96,7 +91,7 @@ def numpy_source(
     sizes: Iterable[str], values: Mapping[str, float], equations: Mapping[str, Expression]
 ) -> str:
     """A module with one function, which is named for the last equation and returns it."""
-    result, printer = list(equations)[-1], _NumPy()
+    result, printer = list(equations)[-1], NumPyPrinter()
     parameters = [*sizes, "*", *(f"{name}={value!r}" for name, value in values.items())]
     return "\n".join(
         [
@@ -109,8 +104,3 @@ def numpy_source(
             f"    return {result}",
         ]
     )
-
-
-def numpy_printer() -> StrPrinter:
-    """The printer behind ``numpy_source``, for ``sympy.lambdify``."""
-    return _NumPy()

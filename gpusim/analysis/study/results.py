@@ -27,7 +27,7 @@ _FIGURES = ("time_us", "limiter", "occupancy", "registers_per_thread", "dram_byt
 
 @dataclass(frozen=True)
 class Sweep(Displayable):
-    """A row for each point, with its place on each axis and then its figures.
+    """A row for each point, with its value on each axis and then its results.
 
     ``axes`` has the labels along each axis, and ``suite`` the workloads' names if there are
     several. ``resumed`` counts the predictions that came from the journal.
@@ -101,7 +101,7 @@ def gathered(
 
 
 def pareto_front(rows: Iterable[Row]) -> list[Row]:
-    """The rows that no other matches in ``cost`` and ``time_us`` and beats in one of them."""
+    """The rows that no other dominates in ``cost`` and ``time_us``."""
     front: list[Row] = []
     latest = math.inf, math.inf
     for row in sorted(rows, key=lambda row: (row["cost"], row["time_us"])):
@@ -145,7 +145,7 @@ def _figures(outcome: RunResult, names: Sequence[str], weight: float = 1.0) -> R
 
 
 def _suite_figures(workloads: Sequence[Workload], outcomes: Sequence[RunResult]) -> Row:
-    """The weighted total, the limiter that holds most of it, and each workload's own figures."""
+    """The weighted total, the limiter of most of that time, and each workload's own figures."""
     shares: Counter[str] = Counter()
     own: Row = {}
     for each, outcome in zip(workloads, outcomes, strict=True):

@@ -6,31 +6,31 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from gpusim.analysis.advice.survey import Cost, Survey
+from gpusim.analysis.advice.sample import Cost, TraceSample
 from gpusim.devices.occupancy import occupancy
 from gpusim.sampling.job import Placement
 
 
-def costs(survey: Survey) -> Iterator[Cost]:
-    """Up to twice as many resident blocks, if there are warp slots for them and blocks to spare."""
-    placement = survey.placement
+def costs(sample: TraceSample) -> Iterator[Cost]:
+    """Try up to twice the resident blocks, if the SM has free warp slots and blocks are waiting."""
+    placement = sample.placement
     fit, per_sm = placement.occupancy, -(-placement.blocks // placement.sms)
     blocks = min(2 * fit.blocks_per_sm, fit.limits["warps"], per_sm)
     if blocks > fit.blocks_per_sm:
-        needs = " and ".join(_needs(survey, blocks))
-        words = (
+        needs = " and ".join(_needs(sample, blocks))
+        description = (
             f"an occupancy of {fit.theoretical:.0%}, "
             f"where {fit.theoretical * blocks / fit.blocks_per_sm:.0%} needs {needs}"
         )
-        yield Cost("occupancy", None, words, partial(_with_resident, blocks))
+        yield Cost("occupancy", None, description, partial(_with_resident, blocks))
 
 
-def _needs(survey: Survey, blocks: int) -> Iterator[str]:
-    launch, device = survey.prepared.report, survey.placement.device
+def _needs(sample: TraceSample, blocks: int) -> Iterator[str]:
+    launch, device = sample.prepared.report, sample.placement.device
     threads, slots = math.prod(launch.block), device.sm.max_blocks
 
     def most(now: int, limit: Callable[[int], int]) -> int:
-        """The most of a resource with which the blocks fit."""
+        """The largest amount of a resource, up to ``now``, at which ``blocks`` blocks fit."""
         return bisect_left(range(1, now + 1), True, key=lambda amount: limit(amount) < blocks)
 
     now = launch.registers_per_thread

@@ -20,7 +20,10 @@ def stack_distances(items: Array) -> Array:
 
 @compiled
 def _count_between(earlier: Array, tree: Array) -> None:
-    """Turn each place of an earlier use into a distance. A Fenwick tree has the superseded uses."""
+    """Replace the index of each item's previous use with the distinct items since that use.
+
+    That is the uses in between, less those that were repeated since. A Fenwick tree counts those.
+    """
     superseded = 0
     for now in range(len(earlier)):
         then = earlier[now]

@@ -1,4 +1,4 @@
-"""A look at a few blocks, in which costs are found before they are simulated away."""
+"""A trace of a few blocks in which to look for avoidable costs, and the edits that remove them."""
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable
@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusim._util.grouping import grouped
 from gpusim.codegen.compiler import Code
 from gpusim.codegen.operations import Unit
 from gpusim.lower.chunks import Lowering
@@ -26,16 +27,16 @@ Edit = Callable[[Placement], Placement]
 
 
 class Cost(NamedTuple):
-    """Something avoidable, and the edit that takes it out of the simulation."""
+    """An avoidable cost, such as a bank conflict, and the edit that simulates it away."""
 
     kind: str
     line: SourceLine | None
-    words: str
+    description: str
     edit: Edit
 
 
 class Waste(NamedTuple):
-    """What the requests of some instructions take, and the least that they could."""
+    """Memory requests, the sectors or wavefronts that they take, and the fewest that would do."""
 
     requests: float = 0.0
     taken: float = 0.0
@@ -48,8 +49,8 @@ class Waste(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Survey:
-    """Blocks from all over the grid, the first and the last among them."""
+class TraceSample:
+    """Evenly spaced blocks of the grid, including the first and the last."""
 
     prepared: Prepared
 
@@ -60,25 +61,21 @@ class Survey:
 
     @cached_property
     def lowering(self) -> Lowering:
-        """Their trace, lowered."""
+        """The blocks' trace, lowered, with long loops cut short."""
         job = self.prepared.job
         block_ids = np.unique(np.linspace(0, job.launch.blocks - 1, _BLOCKS).astype(np.int64))
         try:
-            return Lowering(
-                decimated(job.tracer.abridged(block_ids, _BUDGET)), job.placement.target
-            )
+            trace = decimated(job.tracer.abridged(block_ids, _BUDGET))
+            return Lowering(trace, self.placement.target)
         except EndlessWait:  # they wait for blocks that were left out
             return next(next(job.batches()))
 
     def by_line(self, instructions: Iterable[Instruction]) -> dict[SourceLine, list[Instruction]]:
-        """Instructions, under the lines that they came from."""
-        lines = defaultdict(list)
-        for each in instructions:
-            lines[self.prepared.subject.line_of(each)].append(each)
-        return lines
+        """Instructions grouped by source line."""
+        return grouped(instructions, self.prepared.subject.line_of)
 
     def waste(self, units: Container[Unit], ratio: float) -> dict[Instruction, Waste]:
-        """The instructions that take so many times the sectors or wavefronts that they need."""
+        """The instructions that take over ``ratio`` times the sectors or wavefronts needed."""
         lowering, found = self.lowering, defaultdict(list)
         sector_bytes = self.placement.device.l1.sector_bytes
         for (pattern, instruction, key), uses in lowering.pattern_uses.items():
@@ -96,7 +93,7 @@ class Survey:
         return {key: each for key, each in totals.items() if each.taken > ratio * each.needed}
 
 
-def revising(revision: Callable[[Trace], Trace]) -> Edit:
+def trace_edit(revision: Callable[[Trace], Trace]) -> Edit:
     """The edit that changes each trace before it is lowered."""
     return lambda placement: replace(
         placement,
@@ -104,7 +101,7 @@ def revising(revision: Callable[[Trace], Trace]) -> Edit:
     )
 
 
-def recoding(change: Callable[[Code], Code]) -> Edit:
+def code_edit(change: Callable[[Code], Code]) -> Edit:
     """The edit that changes the compiled code."""
     return lambda placement: replace(
         placement, target=placement.target._replace(code=change(placement.code))

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from gpusim.frontends import parse_kernel as parse_kernel
     from gpusim.frontends.binding import specialize as specialize
     from gpusim.launch.buffers import buffer_address as buffer_address
+    from gpusim.launch.memory import DeviceMemory as DeviceMemory
+    from gpusim.launch.memory import Pointer as Pointer
     from gpusim.launch.tensor_map import TensorMap as TensorMap
     from gpusim.lower.by_hand import Operation as Operation
     from gpusim.lower.by_hand import Unit as Unit
@@ -57,6 +59,7 @@ _MODULES = {
     "frontends": ("load", "parse_kernel"),
     "frontends.binding": ("specialize",),
     "launch.buffers": ("buffer_address",),
+    "launch.memory": ("DeviceMemory", "Pointer"),
     "launch.tensor_map": ("TensorMap",),
     "lower.by_hand": ("Operation", "Unit"),
     "prediction.predict": ("predict", "rank", "simulate"),

@@ -53,8 +53,9 @@ def test_a_difference_in_which_one_side_has_no_link(capsys, profile, mapped):
 
 
 def test_advice_tries_a_faster_link_only_where_it_is_used(profile, mapped):
-    assert "link.bandwidth_gb_s" in likely_fields(mapped, T4)
-    assert "link.bandwidth_gb_s" not in likely_fields(profile.prediction, T4)
+    fields = {"link.bandwidth_gb_s", "link.load_latency_ns"}
+    assert fields <= set(likely_fields(mapped, T4))
+    assert fields.isdisjoint(likely_fields(profile.prediction, T4))
 
 
 def test_the_link_counts_as_memory(profile, mapped):

@@ -28,7 +28,7 @@ _FIELDS = {
     "int": ("int.lanes",),
     "sfu": ("sfu.lanes", "convert.lanes"),
     "launch": ("dispatch.overhead_ns", "dispatch.blocks_per_cycle"),
-    "long_scoreboard": ("dram.latency_ns", "l2.latency_cycles"),
+    "long_scoreboard": ("dram.latency_ns", "l2.latency_cycles", "link.load_latency_ns"),
     "short_scoreboard": ("shared.latency_cycles",),
     "wait": ("fp32.latency_cycles",),
     "barrier": ("sm.barrier_latency_cycles",),
@@ -46,6 +46,8 @@ def likely_fields(result: Prediction, device: Device) -> Iterator[str]:
     shares |= {name: time_us / result.time_us for name, time_us in result.bounds_us.items()}
     large = (names for key, names in _FIELDS.items() if shares.get(key, 0) >= _LEAST_SHARE)
     for name in dict.fromkeys(chain(_ALWAYS, *large)):
+        if name.startswith("link.") and "link" not in result.bounds_us:
+            continue
         with suppress(GpusimError):
             upgraded(device, name)
             yield name

@@ -1,15 +1,13 @@
 """The kernels that are measured, and their launches at any size."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import gpusim
+from gpusim.launch.launch import Launch
 
 KERNELS = Path(__file__).parent / "kernels"
-
-Launch = dict[str, Any]
-"""The grid, block and args of ``gpusim.predict``."""
 
 
 class Case(NamedTuple):
@@ -18,7 +16,7 @@ class Case(NamedTuple):
     source: str
     kernel: str
     device: str
-    launch: Callable[[int], Launch]
+    launch: Launch  # in the size n
     compared: int  # large enough to be sampled, and small enough to be simulated whole
     large: int
     tenfold: int  # ten times the work of ``large``
@@ -31,67 +29,42 @@ class Case(NamedTuple):
 
     def predict(self, size: int, exact: bool = False) -> gpusim.Prediction:
         """The prediction at one size."""
-        options = self.launch(size)
-        return gpusim.predict(self.load(), self.device, cache=self.cache, exact=exact, **options)
+        at = self.launch.resolved(n=size)
+        options = {"grid": at.grid, "block": at.block, "args": at.args, "cache": self.cache}
+        return gpusim.predict(self.load(), self.device, exact=exact, **options)
 
 
-def _line(position: int, threads: int = 256, each: int = 1) -> Callable[[int], Launch]:
-    """A thread for ``each`` of n elements. The parameter at ``position`` is n."""
-    return lambda n: {
-        "grid": (-(-n // (threads * each)),),
-        "block": (threads,),
-        "args": {position: n},
-    }
+def _line(position: int, threads: int = 256) -> Launch:
+    """A thread for each of n elements. The parameter at ``position`` is n."""
+    return Launch("n / block.x", threads, {position: "n"})
 
 
-def _square(position: int, width: int, height: int) -> Callable[[int], Launch]:
+def _square(position: int, width: int, height: int) -> Launch:
     """A thread for each of n by n elements."""
-    return lambda n: {
-        "grid": (-(-n // width), -(-n // height)),
-        "block": (width, height),
-        "args": {position: n},
-    }
+    return Launch("n / block.x, n / block.y", (width, height), {position: "n"})
 
 
-def _fixed(position: int, blocks: int, threads: int) -> Callable[[int], Launch]:
+def _fixed(position: int, blocks: int, threads: int) -> Launch:
     """The same grid at every size."""
-    return lambda n: {"grid": (blocks,), "block": (threads,), "args": {position: n}}
+    return Launch(blocks, threads, {position: "n"})
 
 
-def _rows(position: int, threads: int) -> Callable[[int], Launch]:
-    """A block for each of n rows."""
-    return lambda n: {"grid": (n,), "block": (threads,), "args": {position: n}}
-
-
-def _keyed(position: int, each: int = 1) -> Callable[[int], Launch]:
+def _keyed(position: int, each: int = 1) -> Launch:
     """A thread for ``each`` of n random integers, which are the first parameter."""
-    return lambda n: _line(position, each=each)(n) | {"args": {0: f"i32[{n}]:random", position: n}}
+    return Launch(f"n / 256 / {each}", 256, {0: "i32[n]:random", position: "n"})
 
 
-def _given(threads: int, args: dict[int, int]) -> Callable[[int], Launch]:
+def _given(threads: int, args: dict[int, int]) -> Launch:
     """A thread for each of n elements, with the same arguments at every size."""
-    return lambda n: {"grid": (-(-n // threads),), "block": (threads,), "args": args}
+    return Launch("n / block.x", threads, args)
 
 
-def _cube(n: int) -> Launch:
-    return {"grid": (-(-n // 32), n // 4, n // 2), "block": (32, 4, 2), "args": {2: n}}
-
-
-def _bands(n: int) -> Launch:
-    return {"grid": (-(-n // 256), 64), "block": (256,), "args": {2: n}}
-
-
-def _images(n: int) -> Launch:
-    return {"grid": (256,), "block": (256,), "args": {2: n, 3: 3136}}
-
-
-def _systems(n: int) -> Launch:
-    return {"grid": (512,), "block": (128,), "args": {4: n, 5: 65536}}
-
-
-def _pairs(n: int) -> Launch:
-    return {"grid": (n, n), "block": (128,), "args": {2: n, 3: 2048}}
-
+_ROWS = Launch("n", 256, {2: "n"})
+_CUBE = Launch("n / 32, n // 4, n // 2", (32, 4, 2), {2: "n"})
+_BANDS = Launch("n / 256, 64", 256, {2: "n"})
+_IMAGES = Launch(256, 256, {2: "n", 3: 3136})
+_SYSTEMS = Launch(512, 128, {4: "n", 5: 65536})
+_PAIRS = Launch("n, n", 128, {2: "n", 3: 2048})
 
 A100, H100 = "a100-sxm4-40gb", "h100-sxm"
 
@@ -121,7 +94,7 @@ HELD_OUT = [
         ("mandelbrot", "t4", _square(1, 16, 16), 1200, 16384, 51811),
         ("search", "l40", _keyed(3), 2_000_000, 10**8, 10**9),
         ("sweep", "p100-pcie", _square(2, 32, 8), 330, 2048, 4412),
-        ("softmax", "h100-pcie", _rows(2, 256), 5000, 100_000, 316_228),
+        ("softmax", "h100-pcie", _ROWS, 5000, 100_000, 316_228),
         ("causal", "rtx-4070", _square(3, 16, 16), 2000, 100_000, 316_228),
         ("gather", "a10", _keyed(3), 6_000_000, 10**8, 10**9),
     ]
@@ -140,15 +113,15 @@ UNSEEN = [
         ("gram", "v100-pcie", _square(2, 32, 8), 512, 16384, 35296),
         ("bitonic", "a10", _given(256, {1: 1024, 2: 65536}), 1 << 25, *_NEAR_INT),
         ("scan", "gtx-1080-ti", _given(512, {}), 1 << 22, 3 << 25, 30 << 25),
-        ("laplace", H100, _cube, 320, 2048, 4412),
-        ("column_sums", "l40", _bands, 12288, 1 << 17, 414_464),
-        ("batch_norm", "a10", _images, 64, 4096, 40960),
+        ("laplace", H100, _CUBE, 320, 2048, 4412),
+        ("column_sums", "l40", _BANDS, 12288, 1 << 17, 414_464),
+        ("batch_norm", "a10", _IMAGES, 64, 4096, 40960),
         ("unfold", "rtx-2060", _given(256, {2: 128, 3: 5}), 1 << 20, *_NEAR_INT),
-        ("thomas", H100, _systems, 512, 10**5, 10**6),
+        ("thomas", H100, _SYSTEMS, 512, 10**5, 10**6),
         ("rotate", "rtx-3060", _square(2, 16, 16), 5120, 14400, 45536),
         ("updates", A100, _given(256, {1: 100}), 1 << 17, *_NEAR_INT),
         ("permute", "rtx-4070", _given(256, {2: 64, 3: 4096}), 1 << 24, *_NEAR_INT),
-        ("distances", "a10", _pairs, 256, 8192, 25905),
+        ("distances", "a10", _PAIRS, 256, 8192, 25905),
         ("filter", "p100-pcie", _given(256, {3: 256}), 1 << 20, *_NEAR_INT),
     ]
 ]

@@ -1,10 +1,11 @@
 """The regular validation kernels, with launches at any size n: those whose counts need no data."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import gpusim
-from gpusim.analysis.formula.family import family
 from gpusim.cases.published import source
+from gpusim.launch.launch import Launch
 
 
 class Family(NamedTuple):
@@ -12,12 +13,9 @@ class Family(NamedTuple):
 
     source: str
     kernel: str
-    grid: str
-    block: tuple[int, ...]
+    launch: Launch
     size: int
     keys: str = "n"  # the arguments that are n
-    shared: int = 0
-    args: tuple[tuple[str, int], ...] = ()
 
     @property
     def kind(self) -> str:
@@ -28,20 +26,20 @@ class Family(NamedTuple):
 
     def formula(self, device: str | None = None) -> gpusim.Formula:
         """The closed form."""
-        launch = {"grid": self.grid, "args": dict(self.args), "symbols": {"n": self.keys}}
-        return gpusim.formula(**self._options(device), **launch)
+        return gpusim.formula(**self._options(device, self.launch), symbols={"n": self.keys})
 
     def simulated_us(self, size: int, device: str | None = None) -> float:
         """The simulator's time at one size."""
-        launch = family({"n": self.keys}, self.grid, dict(self.args), ()).launch({"n": size})
-        return gpusim.predict(**self._options(device), **launch).time_us
+        args = {key: size for key in self.keys.split(",") if key != "grid"} | self.launch.args
+        launch = replace(self.launch, args=args).resolved(n=size)
+        return gpusim.predict(**self._options(device, launch)).time_us
 
-    def _options(self, device: str | None) -> dict[str, Any]:
+    def _options(self, device: str | None, launch: Launch) -> dict[str, Any]:
         usual, cache = SETTINGS[self.source]
         spec = gpusim.device(device or usual)
         kernel = gpusim.load(source(self.source), self.kernel, arch=spec.compute_capability)
-        launch = {"block": self.block, "shared": self.shared, "cache": cache}
-        return {"kernel": kernel, "device": spec, **launch}
+        given = {name: getattr(launch, name) for name in ("grid", "block", "args", "shared")}
+        return {"kernel": kernel, "device": spec, "cache": cache, **given}
 
 
 SETTINGS = {
@@ -58,8 +56,9 @@ _SQUARE, _LARGE_SQUARE = ("n/16,n/16", (16, 16)), ("n/32,n/32", (32, 32))
 _TILES = "n/128,n/128", (256,)
 
 
-def _each(file: str, kernels: str, *launch: Any, **options: Any) -> list[Family]:
-    return [Family(file, kernel, *launch, **options) for kernel in kernels.split()]
+def _each(file, kernels, grid, block, size, keys="n", shared=0, args=()) -> list[Family]:
+    launch = Launch(grid, block, dict(args), shared)
+    return [Family(file, kernel, launch, size, keys) for kernel in kernels.split()]
 
 
 FAMILIES = [

@@ -22,7 +22,7 @@ def sizes(family: Family, formula: gpusim.Formula) -> list[int]:
     """The sizes of a sweep, for the kinds of kernel that have one."""
     if family.kind == "other":
         return []
-    if "," in family.grid:
+    if "," in family.launch.grid:
         largest = 16 * max(each["n"] for each in formula.traced)
         return [size for size in (256, 1024, 4096, largest) if size != family.size]
     return [1 << 12, 1 << 16, 1 << 20, 1 << 27]

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from gpusim.launch.launch import Launch
+
 Result = TypeVar("Result")
 
 
@@ -52,10 +54,11 @@ def command(*words: object, environment: Mapping[str, str] | None = None) -> Cos
     return Cost(cpu_s, time.perf_counter() - start, usage.ru_maxrss / 1024)
 
 
-def launch_options(launch: Mapping) -> list[str]:
-    """A launch as it is given on the command line."""
-    shapes = (f"--{name}={','.join(map(str, launch[name]))}" for name in ("grid", "block"))
-    return [*shapes, *(f"--arg={key}={value}" for key, value in launch["args"].items())]
+def launch_options(launch: Launch, n: int) -> list[str]:
+    """A launch at one size, as it is given on the command line."""
+    at = launch.resolved(n=n)
+    args = (f"--arg={key}={value}" for key, value in at.args.items())
+    return [f"--grid={at.grid}", f"--block={at.block}", *args]
 
 
 def heading(*columns: str) -> None:

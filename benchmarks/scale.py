@@ -13,7 +13,7 @@ def predict(case: Case, size: int, folder: Path) -> Cost:
     ptx = folder / f"{case.kernel}.ptx"
     ptx.write_text(case.load().module.text)
     options = f"--kernel={case.kernel}", f"--device={case.device}", f"--cache={case.cache}"
-    return command("predict", ptx, *options, *launch_options(case.launch(size)))
+    return command("predict", ptx, *options, *launch_options(case.launch, size))
 
 
 def main(folder: Path) -> None:

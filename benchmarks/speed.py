@@ -2,7 +2,7 @@
 
 import tempfile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import gpusim
 from benchmarks.measuring import (
@@ -16,13 +16,20 @@ from benchmarks.measuring import (
     launch_options,
     row,
 )
+from gpusim.launch.launch import Launch
 
 PTX = Path(__file__).parents[1] / "tests" / "corpus" / "peer"
 DEVICE = "v100-pcie"
 _REPEATS = 3
+_LAUNCHES = {
+    "vecadd": Launch("n / 256", 256, {3: "n"}),
+    "reduce": Launch("n / 256", 256, {2: "n"}),
+    "matmul": Launch("n / 16, n / 16", (16, 16), {3: "n"}),
+    "transpose": Launch("n / 32, n / 32", (32, 8), {2: "n"}),
+}
 
 
-class Launch(NamedTuple):
+class Peer(NamedTuple):
     """One of the kernels on which GPGPU-Sim was timed. Its last parameter is n."""
 
     kernel: str
@@ -33,16 +40,13 @@ class Launch(NamedTuple):
         return PTX / f"{self.kernel}.ptx"
 
     @property
-    def options(self) -> dict[str, Any]:
+    def launch(self) -> Launch:
+        return _LAUNCHES[self.kernel.partition("_")[0]].resolved(n=self.n)
+
+    @property
+    def options(self) -> dict:
         """The grid, block and args."""
-        n, kind = self.n, self.kernel.partition("_")[0]
-        grid, block, position = {
-            "vecadd": ((n // 256,), (256,), 3),
-            "reduce": ((n // 256,), (256,), 2),
-            "matmul": ((n // 16, n // 16), (16, 16), 3),
-            "transpose": ((n // 32, n // 32), (32, 8), 2),
-        }[kind]
-        return {"grid": grid, "block": block, "args": {position: n}}
+        return {name: getattr(self.launch, name) for name in ("grid", "block", "args")}
 
     def predict(self, exact: bool = True) -> gpusim.Prediction:
         """From the file to the result."""
@@ -54,29 +58,35 @@ class Launch(NamedTuple):
 
     def command(self, *more: str, environment: dict[str, str] | None = None) -> Cost:
         """What ``gpusim predict`` costs."""
-        words = "predict", self.path, f"--device={DEVICE}", *launch_options(self.options), *more
+        words = (
+            "predict",
+            self.path,
+            f"--device={DEVICE}",
+            *launch_options(self.launch, self.n),
+            *more,
+        )
         return command(*words, environment=environment)
 
 
 GPGPU_SIM_CPU_S = {
-    Launch("vecadd", 1 << 20): 141,
-    Launch("matmul_naive", 256): 336,
-    Launch("matmul_tiled", 256): 135,
-    Launch("transpose_naive", 1024): 145,
-    Launch("transpose_padded", 1024): 60,
-    Launch("reduce", 1 << 20): 206,
+    Peer("vecadd", 1 << 20): 141,
+    Peer("matmul_naive", 256): 336,
+    Peer("matmul_tiled", 256): 135,
+    Peer("transpose_naive", 1024): 145,
+    Peer("transpose_padded", 1024): 60,
+    Peer("reduce", 1 << 20): 206,
 }
 """Version 4.2 in PTX mode with its V100 configuration, on the machine of docs/performance.md."""
 
 LARGER = [
-    Launch("matmul_naive", 768),
-    Launch("matmul_tiled", 896),
-    Launch("reduce", 1 << 25),
-    Launch("transpose_naive", 8192),
-    Launch("transpose_padded", 8192),
+    Peer("matmul_naive", 768),
+    Peer("matmul_tiled", 896),
+    Peer("reduce", 1 << 25),
+    Peer("transpose_naive", 8192),
+    Peer("transpose_padded", 8192),
 ]
 """Each takes several times as long to simulate as a process takes to start."""
-SMALL = Launch("vecadd", 1 << 14)
+SMALL = Peer("vecadd", 1 << 14)
 
 
 def against_gpgpu_sim() -> None:
@@ -110,7 +120,7 @@ def starting() -> None:
     costs = (call(lambda: SMALL.predict(exact=False))[1] for _ in range(_REPEATS))
     row("a small kernel, API", best(costs))
     with tempfile.TemporaryDirectory() as empty:
-        first = Launch("vecadd", 1 << 30).command(environment={"GPUSIM_CACHE": empty})
+        first = Peer("vecadd", 1 << 30).command(environment={"GPUSIM_CACHE": empty})
     row("the first large prediction, which compiles the simulator", first)
 
 

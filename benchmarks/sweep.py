@@ -19,7 +19,7 @@ USUAL = ("copy", "matmul", "stencil")
 def sweep(case: Case, *words: str) -> Cost:
     """The cost of ``gpusim sweep`` on a large launch. Its CPU time includes the workers'."""
     options = f"--kernel={case.kernel}", f"--device={case.device}", f"--cache={case.cache}"
-    launch = launch_options(case.launch(case.large))
+    launch = launch_options(case.launch, case.large)
     return command("sweep", KERNELS / f"{case.source}.cu", *options, *launch, *words)
 
 

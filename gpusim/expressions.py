@@ -10,6 +10,7 @@ import operator
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from fractions import Fraction
 from itertools import pairwise
 from typing import Any
 
@@ -97,13 +98,22 @@ def parse(
 
 def evaluate(expression: Expression, values: Mapping[str, float]) -> int | float | bool:
     """The value of an expression, given one for each symbol. A whole number is exact."""
+    value = exact_value(expression, values)
+    with _blamed(expression):
+        return float(value) if isinstance(value, Fraction) else value
+
+
+def exact_value(expression: Expression, values: Mapping[str, float] = {}) -> int | Fraction:
+    """Like `evaluate`, with a fraction in place of a float. Only an irrational one is rounded."""
     with _blamed(expression):
         result = _substituted(expression, values)
         if result in (sympy.true, sympy.false):
             return bool(result)
+        if result.is_Rational:
+            return int(result) if result.is_Integer else Fraction(result.p, result.q)
         if not result.evalf().is_real:
             raise GpusimError(f"it is {result} at these values; give others")
-        return int(result) if result.is_Integer else float(result)
+        return Fraction(float(result))
 
 
 def _substituted(expression: Expression, values: Mapping[Any, Any]) -> Expression:

@@ -105,11 +105,11 @@ def test_a_field_that_another_limit_hides_stays_the_parents(chip):
 class Faulty(Simulator):
     """The FP32 probe faults, and the barrier probe's time does not depend on its length."""
 
-    def time(self, launch, cache):
-        if "fp32" in launch.kernel:
+    def time(self, launch):
+        if "fp32" in launch.build.kernel:
             raise GpusimError("the GPU fell over")
-        timing = super().time(launch, cache)
-        return timing._replace(time_us=5) if launch.kernel == "barriers" else timing
+        timing = super().time(launch)
+        return timing._replace(time_us=5) if launch.build.kernel == "barriers" else timing
 
 
 def test_a_failed_probe_loses_no_other(chip):

@@ -191,9 +191,12 @@ def test_each_validation_kernel_gets_its_types_and_stays_in_its_buffers(gpu, mon
     gpu.computes = True
     result = invoke("measure", "--once")
     assert result.exit_code == 0, result.stderr
-    assert gpu.launched == [launch.kernel for launch in workloads.workloads()]
+    assert gpu.launched == [launch.build.kernel for launch in workloads.workloads()]
     for launch in workloads.workloads():
-        assert tuple(launch.args) == load(launch.source.read_text(), launch.kernel).parameter_names
+        assert (
+            tuple(launch.args)
+            == load(launch.build.source.read_text(), launch.build.kernel).parameter_names
+        )
 
 
 def test_a_cupy_error_fails_only_its_probe(gpu):

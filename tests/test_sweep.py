@@ -165,15 +165,15 @@ def test_expressions_follow_the_point():
     options = {"args": {0: "2 * n", 2: "f32[arg.0 + 1]:random"}, "shared": "4 * block.x"}
     vary = {"var.n": [100], "block": "32x2,(64)", "sm.count": [5]}
     first, second = (
-        run.call for run in runs(vary=vary, grid="ceil(n/block.x),sm.count", **options)
+        run.launch for run in runs(vary=vary, grid="ceil(n/block.x),sm.count", **options)
     )
     assert (first.grid, first.block, first.shared) == ((4, 5, 1), (32, 2, 1), 128)
-    assert (second.grid, second.args) == ((2, 5, 1), (("0", 200), ("2", "f32[201]:random")))
+    assert (second.grid, second.args) == ((2, 5, 1), {"0": 200, "2": "f32[201]:random"})
 
 
 def test_conditions_leave_points_out():
     chosen = runs(vary={"block": "32:1024:*2"}, where=["block.x > 64", "block.x != 256"])
-    assert [run.call.block[0] for run in chosen] == [128, 512, 1024]
+    assert [run.launch.block[0] for run in chosen] == [128, 512, 1024]
 
 
 @pytest.mark.parametrize(
@@ -194,7 +194,8 @@ def test_conditions_leave_points_out():
         ("--vary define.N=1,2", "PTX is already compiled"),
         ("--vary cache=cold,hot", "cold or warm"),
         ("--grid 4", "grid and size"),
-        ("--shared 1/3", "round it"),
+        ("--shared 1.5", "give a whole number"),
+        ("--vary arg.1=1,024", "thousands separators"),
         ("--block 2*block.x", "depends on itself"),
         ("--where 1>2", "no point meets"),
         ("--cost sm.cout", "sm_count"),

@@ -47,7 +47,7 @@ def test_a_budget_finds_the_bottom_of_a_bowl_with_a_fifth_of_the_points(monkeypa
     tried = []
 
     def bowl(task):
-        x, y, _ = task.run.call.block
+        x, y, _ = task.run.launch.block
         tried.append((x, y))
         return (
             RunResult(refused="too wide") if x > 18 else RunResult(1 + (x - 13) ** 2 + abs(y - 4))

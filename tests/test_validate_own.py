@@ -165,7 +165,7 @@ def test_a_profile_takes_what_it_lacks_from_a_table_of_launches(tmp_path):
     )
     [case] = own_cases(tmp_path / "profile.csv", launches=tmp_path / "launches.csv")
     assert (case.measured_us, case.launches[0].args) == (7.25, {"n": "2"})
-    assert case.launches[0].source == tmp_path / "add.cu"
+    assert case.launches[0].build.source == tmp_path / "add.cu"
     assert case.device == str(tmp_path / "mine.toml")
     with pytest.raises(GpusimError, match="with --source"):
         own_cases(tmp_path / "profile.csv")

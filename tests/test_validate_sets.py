@@ -66,7 +66,7 @@ def test_the_quoted_figures_cover_every_set():
 def test_arguments_are_parameters_of_our_kernels(name):
     for case in cases(sets=[name]):
         launch = case.launches[0]
-        names = load(launch.source, launch.kernel, arch=80).parameter_names
+        names = load(launch.build.source, launch.build.kernel, arch=80).parameter_names
         assert set(launch.args) <= {*names, *range(len(names))}
 
 

@@ -16,6 +16,7 @@ import click
 
 import gpusim
 from gpusim.cases.case import timing_us
+from gpusim.cases.running import launched
 from gpusim.cli.output import show
 from gpusim.report.text import figures, percent, table, words
 from gpusim.validate import Case, cases
@@ -50,7 +51,7 @@ FIXES = [
 
 
 class Speedups(NamedTuple):
-    """Of one pair."""
+    """The speed-up from the first kernel of a pair to the second."""
 
     measured: float
     advised: float
@@ -82,23 +83,14 @@ def speedups(before: Case, after: Case, kinds: tuple[str, ...]) -> Speedups:
     """Predicted times include what the way of timing adds to the measured ones."""
     device = gpusim.device(before.device).replace(before.settings)
     added_us = timing_us(before.timing, device)
-    advice = gpusim.advise(**arguments(before, device), hardware=())
+    advice = launched(gpusim.advise, *before.launches, device, hardware=())
     remedies = [each for each in advice.code if each.kind in kinds]
     if len({each.kind for each in remedies}) > 1:
         remedies = [each for each in advice.code if each.kind == "all"]
     widest = max(remedies, key=lambda each: len(each.lines), default=advice.prediction)
-    fixed, before_us = gpusim.predict(**arguments(after, device)), advice.prediction.time_us
+    fixed, before_us = launched(gpusim.predict, *after.launches, device), advice.prediction.time_us
     ratios = ((before_us + added_us) / (each.time_us + added_us) for each in (widest, fixed))
     return Speedups(before.measured_us / after.measured_us, *ratios)
-
-
-def arguments(case: Case, device: gpusim.Device) -> dict:
-    """What predict and advise take."""
-    (launch,) = case.launches
-    arch = device.compute_capability
-    kernel = gpusim.load(launch.source, launch.kernel, defines=launch.defines, arch=arch)
-    shape = {name: getattr(launch, name) for name in ("grid", "block", "args", "shared")}
-    return {"kernel": kernel, "device": device, "cache": case.cache, **shape}
 
 
 def row(name: str, found: list[Speedups]) -> list[str]:

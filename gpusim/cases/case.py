@@ -2,12 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Literal
 
 from gpusim.devices import Device
-
-Cache = Literal["cold", "warm"]
+from gpusim.frontends.build import KernelLaunch
 
 TIMINGS = ("profiler", "batch", "events")
 TOTALS = (
@@ -19,13 +16,14 @@ TOTALS = (
     "dram_read_bytes",
     "dram_write_bytes",
 )
+"""The counters that add up over launches, under their names in a prediction."""
 
 
 def timing_us(timing: str, device: Device) -> float:
     """What a way of timing a kernel adds to the duration that a profiler reports.
 
-    A mean over launches made back to back has a stream's cost of launching, not the profiler's. A
-    pair of events (or of host clock readings) around a single launch has a gap on either side.
+    The mean of back-to-back launches includes a stream's launch overhead instead of the profiler's.
+    Events, or host clock readings, around a single launch add a gap on either side.
     """
     dispatch = device.dispatch
     batch_ns = dispatch.stream_launch_ns - dispatch.overhead_ns
@@ -42,17 +40,9 @@ class Chain:
 
 
 @dataclass(frozen=True)
-class Launch:
-    """One call of `gpusim.predict`. Its time counts `weight` times in its case."""
+class CaseLaunch(KernelLaunch):
+    """A launch whose time counts `weight` times in its case. An argument may be a `Chain`."""
 
-    source: Path
-    kernel: str | None
-    grid: tuple[int, ...]
-    block: tuple[int, ...]
-    args: Mapping[str | int, float | str | Chain] = field(default_factory=dict)
-    shared: int = 0
-    defines: Mapping[str, str] = field(default_factory=dict)
-    registers: int | None = None
     weight: float = 1.0
 
 
@@ -66,10 +56,14 @@ class Case:
     parameters: Mapping[str, str]
     measured_us: float
     device: str  # a name or a file for `gpusim.device`
-    launches: tuple[Launch, ...] = ()
-    cache: Cache = "cold"
+    launches: tuple[CaseLaunch, ...] = ()
     timing: str = "profiler"  # one of TIMINGS
     program: Callable[[Device], float] | None = None  # gives the time in us, if no launches do
     settings: Mapping[str, object] = field(default_factory=dict)  # device fields, such as clocks
     counters: Mapping[str, float] = field(default_factory=dict)  # measured
     campaign: str = ""  # rows of one campaign on one GPU can be compared with each other
+
+    @property
+    def cache(self) -> str:
+        """Whether its launches start with cold or warm caches."""
+        return self.launches[0].cache if self.launches else "cold"

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from gpusim.cases.case import Cache, Case, Launch
-from gpusim.cases.published import device_name, source
+from gpusim.cases.case import Case, CaseLaunch
+from gpusim.cases.published import device_name, shipped
 from gpusim.cases.table import Row
+from gpusim.launch.launch import keyed
 
 SECTOR_BYTES = 32
 
@@ -97,7 +98,9 @@ def kt_conv(row: Row) -> Case:
     launch = _launch(row, "conv15", args={})
     defines = {name.upper(): value for name, value in row.pairs("params").items()}
     defines |= {"BX": str(launch.block[0]), "BY": str(launch.block[1])}
-    return _case(row, "warm", "events", replace(launch, defines=defines))
+    return _case(
+        row, "warm", "events", replace(launch, build=launch.build._replace(defines=defines))
+    )
 
 
 def amaris(row: Row) -> Case:
@@ -105,7 +108,7 @@ def amaris(row: Row) -> Case:
     launch = _launch(row, "amaris")
     if "tiled" in row["kernel"] or row["kernel"] == "dot":  # only these depend on the block's edge
         edge = round((launch.block[0] * launch.block[1]) ** 0.5)
-        launch = replace(launch, defines={"T": str(edge)})
+        launch = replace(launch, build=shipped("amaris", row["kernel"], T=str(edge)))
     return _case(row, "cold", "profiler", launch)
 
 
@@ -115,26 +118,26 @@ def _sizes(row: Row) -> dict[str | int, int]:
 
 def _launch(
     row: Row, file: str, kernel: str | None = None, args: Mapping[str | int, int] | None = None
-) -> Launch:
+) -> CaseLaunch:
     """The row's launch. By default the kernel has the row's name and takes the row's sizes."""
-    return Launch(
-        source(file),
-        kernel or row["kernel"],
+    return CaseLaunch(
         row.shape("grid"),
         row.shape("block"),
         _sizes(row) if args is None else args,
         shared=row.integer("dynamic_smem") if row.get("dynamic_smem") else 0,
+        build=shipped(file, kernel or row["kernel"]),
     )
 
 
-def _with_zero_input(row: Row, launch: Launch) -> Launch:
+def _with_zero_input(row: Row, launch: CaseLaunch) -> CaseLaunch:
     """These sets leave their inputs zero, which matters where an input is an index."""
     if not row["kernel"].startswith(("histogram", "random_access")):
         return launch
-    return replace(launch, args={**launch.args, "in": f"i32[{launch.args['n']}]"})
+    args = keyed(launch.args)
+    return replace(launch, args={**args, "in": f"i32[{args['n']}]"})
 
 
-def _case(row: Row, cache: Cache, timing: str, *launches: Launch) -> Case:
+def _case(row: Row, cache: str, timing: str, *launches: CaseLaunch) -> Case:
     return Case(
         set=row["dataset"],
         gpu=row["gpu"],
@@ -142,8 +145,7 @@ def _case(row: Row, cache: Cache, timing: str, *launches: Launch) -> Case:
         parameters={**row.pairs("params"), "block": row["block"]},
         measured_us=row.positive("time_us"),
         device=device_name(row),
-        launches=launches,
-        cache=cache,
+        launches=tuple(replace(each, cache=cache) for each in launches),
         timing=timing,
         counters=_dram_bytes(row),
         campaign=row.get("campaign"),

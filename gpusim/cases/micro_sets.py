@@ -3,8 +3,8 @@
 from dataclasses import replace
 from functools import cache
 
-from gpusim.cases.case import Case, Chain, Launch
-from gpusim.cases.published import DIFFERENCES, device_name, measured, source
+from gpusim.cases.case import Case, CaseLaunch, Chain
+from gpusim.cases.published import DIFFERENCES, device_name, measured, shipped
 from gpusim.cases.table import Row
 from gpusim.devices import device
 
@@ -45,8 +45,8 @@ def latency(row: Row) -> Case:
         replace(_launch(row, "pointer_chase", chain=chain, hops=count), weight=weight)
         for count, weight in weights.items()
     ]
-    case = _case(row, row.positive("derived_latency_ns") * hops / 1e3, "buffer_kib", *launches)
-    return replace(case, cache="cold" if cold else "warm")
+    measured_us = row.positive("derived_latency_ns") * hops / 1e3
+    return _case(row, measured_us, "buffer_kib", *launches, cache="cold" if cold else "warm")
 
 
 def stream_occupancy(row: Row) -> Case:
@@ -66,19 +66,18 @@ def l1_strides(row: Row) -> Case:
     """One block that reads L1 in a fixed pattern. The table gives cycles for each warp's load."""
     step = "stride_elements" if row["kernel"] == "stride" else "pitch_elements"
     loads, block = row.integer("loads_per_thread"), (row.integer("block_x"), row.integer("block_y"))
-    args: dict[str | int, int] = {"step": row.integer(step), "loads": loads, "zero": 0}
-    launch = Launch(source("micro"), f"{row['kernel']}_{row['dtype']}", (1,), block, args)
+    args = {"step": row.integer(step), "loads": loads, "zero": 0}
+    launch = CaseLaunch(
+        (1,), block, args, build=shipped("micro", f"{row['kernel']}_{row['dtype']}")
+    )
     cycles = row.positive("cycles_per_warp_load") * loads * block[0] * block[1] / 32
     return _case(row, cycles / row.positive("clock_mhz"), f"dtype block_x {step}", launch)
 
 
 def roofline(row: Row) -> Case:
     """One wave of FMA chains: the mean of launches made back to back, at the sampled clock."""
-    launch = replace(
-        _launch(row, f"roofline_{row['version']}"),
-        source=source("roofline"),
-        defines={"STEPS": str(row.integer("fma_steps"))},
-    )
+    build = shipped("roofline", f"roofline_{row['version']}", STEPS=str(row.integer("fma_steps")))
+    launch = CaseLaunch(row.shape("grid"), row.shape("block"), {}, build=build)
     case = _case(row, _us(row, "derived_time_ms"), "fma_steps clock_mhz device_index", launch)
     return replace(case, timing="batch")
 
@@ -92,18 +91,18 @@ def _us(row: Row, column_ms: str) -> float:
     return row.positive(column_ms) * 1e3
 
 
-def _launch(row: Row, kernel: str, **args: int | Chain) -> Launch:
-    named: dict[str | int, int | Chain] = dict(args.items())
-    return Launch(source("micro"), kernel, row.shape("grid"), row.shape("block"), named)
+def _launch(row: Row, kernel: str, **args: int | Chain) -> CaseLaunch:
+    return CaseLaunch(row.shape("grid"), row.shape("block"), args, build=shipped("micro", kernel))
 
 
-def _case(row: Row, measured_us: float, parameters: str, *launches: Launch) -> Case:
-    """A case that is timed around one warm launch."""
+def _case(
+    row: Row, measured_us: float, parameters: str, *launches: CaseLaunch, cache: str = "warm"
+) -> Case:
+    """A case that is timed with events around one launch."""
     clock = row.positive("clock_mhz") if row.get("clock_mhz") else _CLOCKS_MHZ.get(row["gpu"])
     return replace(
         measured(row, measured_us, parameters),
-        launches=launches,
-        cache="warm",
+        launches=tuple(replace(each, cache=cache) for each in launches),
         timing="events",
         settings=DIFFERENCES.get(row["gpu"], {}) | ({"sm.clock_mhz": clock} if clock else {}),
         campaign=row.get("version"),

@@ -4,8 +4,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from gpusim.cases.case import CaseLaunch
 from gpusim.cases.record import Record
 from gpusim.cases.table import Row, decimal_mark, key
+from gpusim.frontends.build import Build
+from gpusim.launch.sizes import Size
 
 Units = Mapping[str, float]
 
@@ -87,7 +90,7 @@ class _Profile:
         """A metric as it is written, or empty text."""
         return metric.text if (metric := self.metrics.get(key(name))) else ""
 
-    def shape(self, name: str) -> tuple[int, ...] | None:
+    def shape(self, name: str) -> tuple[Size, ...] | None:
         """The grid or the block. Older files have it only as metrics, on the raw page."""
         if self.row.get(f"{name}_size"):
             return self.row.shape(f"{name}_size")
@@ -152,18 +155,18 @@ def _raw(rows: Sequence[Row]) -> Iterator[_Profile]:
             units = row.cells
 
 
-def _shared_bytes(profile: _Profile, decimal: str | None) -> int | None:
+def _shared_bytes(profile: _Profile, decimal: str | None) -> int:
     """1,024 bytes are printed as 1.02 Kbyte, so take the roundest size that prints the same."""
-    if (size := profile.value(_SHARED, _TO_BYTES, decimal)) is None:
-        return None
+    if not (size := profile.value(_SHARED, _TO_BYTES, decimal)):
+        return 0
     printed = next(filter(None, map(profile.text, _SHARED)))
     doubt = 5 if re.search(r"[.,]\d\d$", printed) else 0
     sizes = range(max(round(size) - doubt, 0), round(size) + doubt + 1)
-    return max(sizes, key=lambda each: each & -each) if size else 0
+    return max(sizes, key=lambda each: each & -each)
 
 
 def _l2_hit_rate(profile: _Profile, decimal: str | None) -> float | None:
-    """Of the reads, as gpusim's is. The metric L2 Hit Rate also counts each write as a hit."""
+    """The hit rate of reads alone, like gpusim's. ncu's L2 Hit Rate counts writes as hits."""
     hits, reads = (
         profile.value([_L2_READS.format(part)], _TO_COUNT, decimal) for part in ("_lookup_hit", "")
     )
@@ -181,15 +184,18 @@ def _record(profile: _Profile, decimal: str | None) -> Record:
     counters = {name: profile.value(*how, decimal) for name, how in _COUNTERS.items()}
     counters["l2_hit_rate"] = _l2_hit_rate(profile, decimal)
     clock_mhz = profile.value(_CLOCK, _TO_MHZ, decimal)
-    return Record(
-        place=row.place,
-        kernel=plain_name(row["kernel_name"]),
-        time_us=time_us,
-        grid=profile.shape("grid"),
-        block=profile.shape("block"),
-        device=profile.text("device__attribute_display_name"),
+    launch = CaseLaunch(
+        profile.shape("grid"),
+        profile.shape("block"),
         shared=_shared_bytes(profile, decimal),
         registers=round(registers) if registers else None,
+        build=Build("", plain_name(row["kernel_name"])),
+    )
+    return Record(
+        place=row.place,
+        launch=launch,
+        time_us=time_us,
+        device=profile.text("device__attribute_display_name"),
         clock_mhz=round(clock_mhz) if clock_mhz else "base",
         counters={name: value for name, value in counters.items() if value is not None},
         labels={"id": row["id"]} if row.get("id") else {},

@@ -2,23 +2,28 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from gpusim.cases import ncu, plain
-from gpusim.cases.case import Case, Launch
+from gpusim.cases.case import Case, CaseLaunch
 from gpusim.cases.catalog import select
 from gpusim.cases.record import Record
 from gpusim.cases.table import read_rows, read_text
 from gpusim.devices import device, names
-from gpusim.errors import GpusimError
+from gpusim.errors import GpusimError, inside
+from gpusim.launch.launch import keyed
+from gpusim.launch.sizes import axes
 
 #: The driver's names that do not become gpusim's by dropping the brand or the memory size.
 _DRIVER_NAMES = {
     "nvidia-h100-80gb-hbm3": "h100-sxm",
     "nvidia-rtx-6000-ada-generation": "rtx-6000-ada",
 }
+
+_OF_LAUNCH = ("grid", "block", "shared", "registers", "cache")
+_OF_RECORD = ("device", "timing")
 
 
 def own_cases(
@@ -42,18 +47,16 @@ def own_cases(
     `decimal` is ``"."`` or ``","``, for a file whose numbers do not show which it has.
     Unless it `needs_times`, a plain file may have no column of times, and they are then NaN.
     """
-    if unknown := given.keys() - {each.name for each in fields(Record)}:
+    if unknown := given.keys() - {*_OF_LAUNCH, *_OF_RECORD, "args", "defines"}:
         raise GpusimError(f"{min(unknown)} is not a property of a launch. Leave it out.")
     path = Path(path)
     records = read_records(path, decimal, needs_times)
     if launches:
         described = {_identity(each): each for each in read_records(Path(launches), None)}
         records = [_completed(record, described.get(_identity(record))) for record in records]
-    records = [
-        _overridden(record, given | {"source": source and str(source)}) for record in records
-    ]
-    if len(kernels) == 1:
-        records = [replace(record, kernel=record.kernel or kernels[0]) for record in records]
+    given = {name: value for name, value in given.items() if value is not None}
+    kernel = kernels[0] if len(kernels) == 1 else None
+    records = [_overridden(record, source, kernel, given) for record in records]
     return select([_case(record, path) for record in records], gpus, kernels)
 
 
@@ -81,83 +84,88 @@ def read_records(path: Path, decimal: str | None = None, needs_times: bool = Tru
     )
 
 
+def _with_build(record: Record, **changes: Any) -> Record:
+    build = record.launch.build._replace(**changes)
+    return replace(record, launch=replace(record.launch, build=build))
+
+
 def _with_paths_from(folder: Path, record: Record) -> Record:
     """The files that a table names lie relative to it."""
-    is_file = record.device.lower().endswith(".toml")
-    return replace(
-        record,
-        source=record.source and str(folder / record.source),
-        device=str(folder / record.device) if is_file else record.device,
-    )
+    if record.device.lower().endswith(".toml"):
+        record = replace(record, device=str(folder / record.device))
+    source = record.launch.build.source
+    return _with_build(record, source=source and folder / source)
 
 
 def _identity(record: Record) -> tuple[object, ...]:
-    shapes = ((*(shape or ()), 1, 1, 1)[:3] for shape in (record.grid, record.block))
-    return (record.kernel, *shapes)
+    """What matches a profiler's row with one of a plain file."""
+    launch = record.launch
+    with inside(record.place):
+        shapes = [
+            each and launch.scope().shape(each, "--launches")
+            for each in (launch.grid, launch.block)
+        ]
+    return (launch.build.kernel, *shapes)
 
 
 def _completed(record: Record, described: Record | None) -> Record:
     if described is None:
         return record
-    return replace(
-        record,
-        source=record.source or described.source,
-        device=described.device or record.device,
-        args={**described.args, **record.args},
-        defines={**described.defines, **record.defines},
+    own, other = record.launch, described.launch
+    launch = replace(own, args=keyed(other.args) | keyed(own.args))
+    return _with_build(
+        replace(record, launch=launch, device=described.device or record.device),
+        source=own.build.source or other.build.source,
+        defines={**other.build.defines, **own.build.defines},
     )
 
 
-def _overridden(record: Record, given: Mapping[str, Any]) -> Record:
-    changes = {name: value for name, value in given.items() if value is not None}
-    for name in ("args", "defines"):
-        changes[name] = {**getattr(record, name), **changes.get(name, {})}
-    return replace(record, **changes)
+def _overridden(
+    record: Record, source: str | Path | None, kernel: str | None, given: Mapping[str, Any]
+) -> Record:
+    of_launch, of_record = (
+        {n: given[n] for n in names if n in given} for names in (_OF_LAUNCH, _OF_RECORD)
+    )
+    args = keyed(record.launch.args) | keyed(given.get("args"))
+    args = {int(key) if str(key).isdecimal() else key: value for key, value in args.items()}
+    launch, build = replace(record.launch, args=args, **of_launch), record.launch.build
+    return _with_build(
+        replace(record, launch=launch, **of_record),
+        source=Path(source) if source else build.source,
+        kernel=build.kernel or kernel,
+        defines={**build.defines, **given.get("defines", {})},
+    )
 
 
 def _case(record: Record, path: Path) -> Case:
-    if not record.source:
+    launch, build = record.launch, record.launch.build
+    if not build.source:
         raise GpusimError(
             f"{record.place}: give the .cu or .ptx file that was measured, with --source."
         )
-    source = Path(record.source)
-    if record.grid is None or record.block is None:
-        missing = "grid" if record.grid is None else "block"
+    if launch.grid is None or launch.block is None:
+        missing = "grid" if launch.grid is None else "block"
         raise GpusimError(f"{record.place}: this launch has no {missing}. Give --{missing}.")
-    args: dict[str | int, str] = {
-        int(k) if str(k).isdecimal() else k: v for k, v in record.args.items()
-    }
-    launch = Launch(
-        source,
-        record.kernel or None,
-        record.grid,
-        record.block,
-        args,
-        shared=record.shared or 0,
-        defines=record.defines,
-        registers=record.registers,
-    )
     name = _device_name(record)
     return Case(
         set=path.name,
         gpu=name,
-        kernel=record.kernel or source.stem,
-        parameters=_parameters(record, launch),
+        kernel=build.kernel or build.source.stem,
+        parameters={**record.labels, **_parameters(launch)},
         measured_us=record.time_us,
         device=name,
         launches=(launch,),
-        cache=record.cache,
         timing=record.timing,
         settings={"sm.clock_mhz": record.clock_mhz} if record.clock_mhz else {},
         counters=_with_dram_total(record.counters),
     )
 
 
-def _parameters(record: Record, launch: Launch) -> dict[str, str]:
-    shapes = {"grid": launch.grid, "block": launch.block}
+def _parameters(launch: CaseLaunch) -> dict[str, str]:
+    shapes = {name: axes(getattr(launch, name), name) for name in ("grid", "block")}
+    values = {**keyed(launch.args), **launch.build.defines}
     texts = {name: "x".join(map(str, shape)) for name, shape in shapes.items()}
-    values = {str(name): str(value) for name, value in {**record.args, **record.defines}.items()}
-    return {**record.labels, **texts, **values}
+    return texts | {str(name): str(value) for name, value in values.items()}
 
 
 def _with_dram_total(counters: Mapping[str, float]) -> Mapping[str, float]:

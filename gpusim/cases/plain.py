@@ -6,20 +6,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
-from typing import TypeVar
 
-from gpusim.cases.case import TIMINGS, TOTALS, Cache
+from gpusim.cases.case import TIMINGS, TOTALS, CaseLaunch
 from gpusim.cases.ncu import plain_name
 from gpusim.cases.record import Record
 from gpusim.cases.table import Row, decimal_mark
+from gpusim.frontends.build import Build
 
 FORMAT = 1
 
-Word = TypeVar("Word", bound=str)
-
 _TIMES_US = {"time_us": 1.0, "time_ns": 1e-3, "time_ms": 1e3, "time_s": 1e6}
 _COUNTERS = (*TOTALS, "dram_bytes")
-_CACHES: tuple[Cache, ...] = ("cold", "warm")
 _COLUMNS = (
     *("format", "source", "kernel", "device", "grid", "block", "shared", "registers", "args"),
     *("defines", "cache", "timing", "sm_clock_mhz", *_TIMES_US, *_COUNTERS),
@@ -80,7 +77,7 @@ def _time_us(row: Row) -> float:
 
 
 def _check_columns(row: Row) -> None:
-    """Other columns are the user's own, unless they look like a slip for one that is missing."""
+    """Other columns are the user's own, unless they look like a misspelling of a missing one."""
     missing = [name for name in _COLUMNS if name not in row.cells and name not in _TIMES_US]
     for name in sorted(row.cells.keys() - set(_COLUMNS)):
         close = difflib.get_close_matches(name, missing, n=1, cutoff=0.8)
@@ -92,21 +89,22 @@ def _check_columns(row: Row) -> None:
 def _record(row: Row) -> Record:
     if row.get("format") and row.number("format") != FORMAT:
         raise row.error(f"format is {row['format']}, and this gpusim reads {FORMAT}. Upgrade it.")
+    launch = CaseLaunch(
+        row.shape("grid") if row.get("grid") else None,
+        row.shape("block") if row.get("block") else None,
+        row.pairs("args"),
+        row.size("shared") if row.get("shared") else 0,
+        _choice(row, "cache", ("cold", "warm")),
+        row.integer("registers") if row.get("registers") else None,
+        build=Build(row.get("source"), plain_name(row.get("kernel")), row.pairs("defines")),
+    )
     return Record(
         place=row.place,
-        kernel=plain_name(row.get("kernel")),
+        launch=launch,
         time_us=_time_us(row),
-        grid=row.shape("grid") if row.get("grid") else None,
-        block=row.shape("block") if row.get("block") else None,
-        source=row.get("source"),
         device=row.get("device"),
-        shared=row.integer("shared") if row.get("shared") else None,
-        registers=row.integer("registers") if row.get("registers") else None,
         clock_mhz=_clock_mhz(row),
-        cache=_choice(row, "cache", _CACHES),
-        timing=_choice(row, "timing", list(TIMINGS)),
-        args=row.pairs("args"),
-        defines=row.pairs("defines"),
+        timing=_choice(row, "timing", TIMINGS),
         counters={name: row.number(name, whole=True) for name in _COUNTERS if row.get(name)},
     )
 
@@ -116,7 +114,7 @@ def _clock_mhz(row: Row) -> float | str | None:
     return (text or None) if text in ("", "base") else row.positive("sm_clock_mhz", whole=True)
 
 
-def _choice(row: Row, column: str, choices: Sequence[Word]) -> Word:
+def _choice(row: Row, column: str, choices: Sequence[str]) -> str:
     """The cell as one of `choices`, of which the first is the default."""
     for choice in choices:
         if row.get(column).lower() in ("", choice):

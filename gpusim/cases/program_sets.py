@@ -1,22 +1,22 @@
 """The sets that time a whole program on the host's clock: a copy, and many small kernels."""
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 from gpusim.cases.case import Case
-from gpusim.cases.published import measured, source
+from gpusim.cases.published import measured, shipped
+from gpusim.cases.running import loaded
 from gpusim.cases.table import Row
 from gpusim.devices import Device
-from gpusim.frontends import load
-from gpusim.ptx.kernel import Kernel
 
 _SETTLING_PAIRS, _TIMED_PAIRS = 4, 16
 
 
 def memcpy(row: Row) -> Case:
-    """One upload of pinned memory, and the wait for it. Both figures have two decimals."""
+    """One upload of pinned memory, and the wait for it."""
     size_bytes, time_ms = row.integer("bytes"), row.number("time_ms")
     rate_gb_s = row.number("bandwidth_gb_s")
+    # Both figures have two decimals, so the larger one is the more precise.
     measured_us = (
         size_bytes / rate_gb_s / 1e3 if rate_gb_s > time_ms else row.positive("time_ms") * 1e3
     )
@@ -41,7 +41,7 @@ def _upload_us(size_bytes: int, device: Device) -> float:
 def _launch_us(elements: int, grid: int, block: int, is_graph: bool, device: Device) -> float:
     from gpusim.system import Program
 
-    program, kernel = Program(device), _scale(device.compute_capability)
+    program, kernel = Program(device), loaded(shipped("micro", "small_scale"), device)
     stream, (a, b) = program.stream(), (program.buffer(name, f"f64[{elements}]") for name in "ab")
 
     def issue() -> None:
@@ -58,8 +58,3 @@ def _launch_us(elements: int, grid: int, block: int, is_graph: bool, device: Dev
         issue()
     events_us = program.run().events_us
     return (events_us["done"] - events_us["settled"]) / (2 * _TIMED_PAIRS)
-
-
-@cache
-def _scale(arch: int) -> Kernel:
-    return load(source("micro"), "small_scale", arch=arch)

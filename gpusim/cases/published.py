@@ -5,6 +5,7 @@ from pathlib import Path
 from gpusim._util.paths import data_folder
 from gpusim.cases.case import Case
 from gpusim.cases.table import Row
+from gpusim.frontends.build import Build
 
 #: Names in the tables that are not gpusim's once they are in lower case, with hyphens.
 _DEVICES = {
@@ -37,6 +38,11 @@ def measured(row: Row, measured_us: float, parameters: str) -> Case:
         measured_us=measured_us,
         device=device_name(row),
     )
+
+
+def shipped(file: str, kernel: str, **defines: str) -> Build:
+    """A kernel in one of the shipped CUDA files."""
+    return Build(source(file), kernel, defines)
 
 
 def source(name: str) -> Path:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from gpusim.cases.case import Cache
+from gpusim.cases.case import CaseLaunch
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,18 +11,10 @@ class Record:
     """What the file says of a launch. None and empty text stand for what it leaves out."""
 
     place: str
-    kernel: str
+    launch: CaseLaunch
     time_us: float
-    grid: tuple[int, ...] | None
-    block: tuple[int, ...] | None
-    source: str = ""
     device: str = ""
-    shared: int | None = None
-    registers: int | None = None
     clock_mhz: float | str | None = None
-    cache: Cache = "cold"
     timing: str = "profiler"
-    args: Mapping[str, str] = field(default_factory=dict)
-    defines: Mapping[str, str] = field(default_factory=dict)
     counters: Mapping[str, float] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)  # what tells it from other launches

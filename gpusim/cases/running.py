@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,11 +10,14 @@ from numpy.typing import NDArray
 
 from gpusim._util import progress
 from gpusim._util.pool import Pool
-from gpusim.cases.case import Cache, Case, Chain, Launch
+from gpusim.cases.case import Case, Chain
 from gpusim.devices import Device, device
+from gpusim.devices.schema import by_field
 from gpusim.errors import GpusimError
-from gpusim.frontends import load
+from gpusim.frontends.build import Build, KernelLaunch
 from gpusim.launch.buffers import buffer_address
+from gpusim.launch.launch import keyed
+from gpusim.ptx.kernel import Kernel
 
 Result = TypeVar("Result")
 _Task = tuple[str, Case, Device]
@@ -28,15 +30,13 @@ def for_each(
     jobs: int | None = None,
 ) -> list[Result | GpusimError]:
     """``work`` for each case on its device, or why gpusim refused it. Equal launches run once."""
-    devices = _devices(cases, changes or {})
-    keys = [
-        repr((_setup(case), case.launches, case.cache, case.timing, case.program)) for case in cases
-    ]
+    devices = _devices(cases, by_field(changes or {}))
+    keys = [repr((_setup(case), case.launches, case.timing, case.program)) for case in cases]
     distinct = dict(zip(keys, cases, strict=True))
     groups = defaultdict(list)
     for key, case in distinct.items():
         machine = devices[_setup(case)]
-        build = [(first.source, first.kernel, first.defines) for first in case.launches[:1]]
+        build = [first.build for first in case.launches[:1]]
         groups[repr(build), machine.compute_capability].append((key, case, machine))
     results: dict[str, Result | GpusimError] = {}
     progress.report("Predicting", 0)
@@ -74,33 +74,27 @@ def _devices(cases: Sequence[Case], changes: Mapping[str, object]) -> dict[str, 
 
 
 def launched(
-    function: Callable[..., Result], launch: Launch, machine: Device, cache: Cache, **options: Any
+    function: Callable[..., Result], launch: KernelLaunch, machine: Device, **options: Any
 ) -> Result:
     """Call a function that takes the arguments of ``gpusim.predict``."""
-    defines = tuple(launch.defines.items())
-    return function(
-        _load(launch.source, launch.kernel, defines, machine.compute_capability),
-        machine,
-        grid=launch.grid,
-        block=launch.block,
-        args={k: chain_array(v) if isinstance(v, Chain) else v for k, v in launch.args.items()},
-        shared=launch.shared,
-        cache=cache,
-        registers=launch.registers,
-        **options,
-    )
+    args = {k: chain_array(v) if isinstance(v, Chain) else v for k, v in keyed(launch.args).items()}
+    given = {
+        name: getattr(launch, name) for name in ("grid", "block", "shared", "cache", "registers")
+    }
+    return function(loaded(launch.build, machine), machine, args=args, **given, **options)
 
 
-def _load(source: Path, kernel: str | None, defines: tuple[tuple[str, str], ...], arch: int) -> Any:
+def loaded(build: Build, machine: Device) -> Kernel:
+    """A kernel for a device. The last few are kept, until their files change."""
+    source, kernel, defines = build
     saved_ns = source.stat().st_mtime_ns if source.exists() else 0
-    return _load_version(source, saved_ns, kernel, defines, arch)
+    return _load((source, kernel, tuple(defines.items())), machine.compute_capability, saved_ns)
 
 
 @lru_cache(maxsize=4)
-def _load_version(
-    source: Path, saved_ns: int, kernel: str | None, defines: tuple[tuple[str, str], ...], arch: int
-) -> Any:
-    return load(source, kernel=kernel, defines=dict(defines), arch=arch)
+def _load(build: tuple[Any, ...], arch: int, _saved_ns: int) -> Kernel:
+    source, kernel, defines = build
+    return Build(source, kernel, dict(defines)).load(arch)
 
 
 def chain_array(chain: Chain) -> NDArray[np.uint64]:

@@ -34,8 +34,8 @@ def pmpp_nvbench(rows: Rows) -> Rows:
     return [
         row
         for row in rows
-        if row.shape("block")[1] > 1
-        or (_n(row) in (1 << 22, 1 << 26) and row.shape("block")[0] in (32, 128, 512))
+        if _block(row)[1] > 1
+        or (_n(row) in (1 << 22, 1 << 26) and _block(row)[0] in (32, 128, 512))
     ]
 
 
@@ -72,7 +72,7 @@ def kt_conv(rows: Rows) -> Rows:
 def amaris(rows: Rows) -> Rows:
     """A middling size with 256 threads a block, and a larger one with 64."""
     chosen = {(1024, 256), (2048, 64), (1 << 22, 256), (1 << 24, 64)}
-    return [row for row in rows if (_n(row), math.prod(row.shape("block"))) in chosen]
+    return [row for row in rows if (_n(row), math.prod(_block(row))) in chosen]
 
 
 def latency(rows: Rows) -> Rows:
@@ -144,6 +144,10 @@ def small_kernels(rows: Rows) -> Rows:
 
 def _n(row: Row) -> int:
     return int(row.pairs("params")["n"])
+
+
+def _block(row: Row) -> list[int]:
+    return list(map(int, row.shape("block")))
 
 
 def _series(rows: Rows, *columns: str) -> Iterable[Rows]:

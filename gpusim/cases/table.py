@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from itertools import islice, zip_longest
 from pathlib import Path
 
-from gpusim.errors import GpusimError
+from gpusim.errors import GpusimError, inside
+from gpusim.launch.sizes import Size, axes, names_in
 
 MAX_BYTES = 64 << 20
 MAX_LINES_BEFORE_HEADER = 100_000
@@ -19,6 +20,7 @@ IsHeader = Callable[[list[str]], bool]
 
 _GROUPING = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
 _EITHER = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")  # 1.234 is a thousand, or a little over one
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}([,\s])\d{3}(\1\d{3})*")
 _NUMBERS = {
     ".": re.compile(r"\+?([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d*)(\.\d*)?([eE][-+]?\d+)?"),
     ",": re.compile(r"\+?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?"),
@@ -80,14 +82,38 @@ class Row:
             raise self.error(f"{column} is '{self[column]}'. It must be a whole number.")
         return int(value)
 
-    def shape(self, column: str) -> tuple[int, ...]:
-        """A grid or a block: ``256``, ``16x16``, ``16,16`` or ``(16, 16, 1)``."""
-        sizes = re.split(r"\s*[,xX*\u00d7]\s*|\s+", self[column].strip("()[] ").removesuffix(".0"))
-        if len(sizes) > 3 or not all(re.fullmatch(r"[1-9][0-9]{0,9}", size) for size in sizes):
+    def size(self, column: str) -> Size:
+        """The cell as a whole number, or as an expression in the launch's arguments."""
+        return self[column] if names_in(self[column]) else self.integer(column)
+
+    def shape(self, column: str) -> tuple[Size, ...]:
+        """A grid or a block, as for ``--grid``. Between numbers, ``*`` or a space is an ``x``."""
+        text = self[column].removesuffix(".0")
+        if (grouped := _THOUSANDS.fullmatch(text)) and not self._is_shape(column, grouped[1]):
+            parts = re.findall(r"\d+", text)
+            number, shape = "".join(parts), "x".join(str(int(each)) for each in parts)
             raise self.error(
-                f"{column} is '{self[column]}'. Give one to three sizes, such as 4096 or 16x16."
+                f"{column} '{text}' could be the number {number} or the shape {shape}."
+                f" Write {number} or {shape}."
             )
-        return tuple(map(int, sizes))
+        if re.fullmatch(r"[\d\s*,xX()\[\]]+", text):
+            text = re.sub(r"(?<=\d)(\s*\*\s*|\s+)(?=\d)", ",", text)
+        with inside(self.place):
+            return tuple(axes(text, column))
+
+    def _is_shape(self, column: str, mark: str) -> bool:
+        """Whether the file shows that a cell such as ``8,192`` has no thousands separator.
+
+        A block such as ``16,16`` beside it does, unless other numbers in the row are grouped. An
+        ``x`` in another cell does not: a spreadsheet formats numbers and leaves ``16x16`` alone.
+        """
+        if f"{mark}0" in self[column]:
+            return False
+        if column == "block" or mark == self.decimal:  # a block has at most 1,024 threads
+            return True
+        others = (cell for name, cell in self.cells.items() if name not in ("grid", "block"))
+        is_grouping = any(_THOUSANDS.fullmatch(cell.partition(".")[0]) for cell in others)
+        return not is_grouping and bool(re.fullmatch(rf"\d+({mark}[1-9]\d*)+", self.get("block")))
 
     def pairs(self, column: str) -> dict[str, str]:
         """The cell's ``KEY=VALUE`` pairs, which spaces or semicolons separate."""

@@ -9,7 +9,7 @@ from typing import Any, get_args
 import numpy as np
 
 from gpusim._util.arrays import Array
-from gpusim.cases.case import timing_us
+from gpusim.cases.case import Case, timing_us
 from gpusim.cases.running import for_each, launched
 from gpusim.cases.table import Row, decimal_mark, read_rows, read_text
 from gpusim.characterize.bound import Bound
@@ -17,7 +17,7 @@ from gpusim.characterize.features import FEATURES, features
 from gpusim.characterize.profile import Profile, characterize
 from gpusim.devices import Device
 from gpusim.errors import GpusimError
-from gpusim.validate import Case, Launch
+from gpusim.launch.launch import Launch, keyed
 
 FORMAT = 1
 """The version of the CSV form."""
@@ -113,7 +113,7 @@ def _sample(case: Case, device: Device) -> Sample:
     weights = [each.weight for each in case.launches]
     if not math.isclose(sum(weights), 1) or min(weights) < 0:
         raise GpusimError("its time is not that of one launch; leave this set out")
-    parts = [sample_of(launched(characterize, each, device, case.cache)) for each in case.launches]
+    parts = [sample_of(launched(characterize, each, device)) for each in case.launches]
     timer_us = timing_us(case.timing, device)
     return replace(
         parts[0],
@@ -131,14 +131,14 @@ def _labelled(sample: Sample, case: Case) -> Sample:
         gpu=case.device,
         kernel=case.kernel,
         parameters=_text(case.parameters),
-        build=f"{sample.kernel} {_text(launch.defines)}".strip(),
-        size=_size(launch),
+        build=f"{sample.kernel} {_text(launch.build.defines)}".strip(),
+        size=_text(keyed(launch.args)) or _threads(launch.resolved()),
         time_us=None if math.isnan(case.measured_us) else case.measured_us,
     )
 
 
-def _size(launch: Launch) -> str:
-    return _text(launch.args) or f"threads={math.prod(launch.grid) * math.prod(launch.block)}"
+def _threads(launch: Launch) -> str:
+    return f"threads={launch.blocks * launch.threads}"
 
 
 def _text(pairs: Mapping[Any, object]) -> str:

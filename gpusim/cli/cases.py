@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gpusim.cli.options import pairs, shape_option, together
+from gpusim.cli.options import pairs_option, set_option, shape_option, shared_option, together
 from gpusim.errors import GpusimError
 
 if TYPE_CHECKING:
-    from gpusim.validate import Case
+    from gpusim.cases.case import Case
 
 _PATH = click.Path(path_type=Path)
 _MARKS = {"point": ".", "comma": ","}
@@ -26,19 +26,15 @@ case_options = together(
     click.option("--kernel", "kernels", multiple=True, metavar="NAME", help="Only this kernel."),
     click.option("--all", "every", is_flag=True, help="Do not thin the large sets."),
     click.option("--flagged", is_flag=True, help="Keep flagged rows and those under 30 us."),
-    click.option(
-        "--set", "changes", multiple=True, metavar="FIELD=VALUE", help="Change every device."
-    ),
+    set_option,
     click.option("--source", type=_PATH, help="The .cu or .ptx file that your CSV file measured."),
     click.option("--launches", type=_PATH, help="A plain CSV with the arguments that ncu's lacks."),
     click.option("--device", metavar="NAME|FILE.toml", help="The GPU that it was measured on."),
-    click.option("--arg", "args", multiple=True, metavar="KEY=VALUE", help="A kernel argument."),
-    click.option("-D", "defines", multiple=True, metavar="NAME=VALUE", help="A compiler macro."),
+    pairs_option("--arg", "args", "KEY=VALUE", "A kernel argument."),
+    pairs_option("-D", "defines", "NAME[=VALUE]", "A compiler macro."),
     shape_option("--grid", "The grid, instead of the file's.", required=False),
     shape_option("--block", "The block, instead of the file's.", required=False),
-    click.option(
-        "--shared", type=click.IntRange(0), metavar="BYTES", help="Dynamic shared memory."
-    ),
+    shared_option(),
     click.option("--registers", type=click.IntRange(1), metavar="N", help="Registers of a thread."),
     click.option("--cache", type=_choice("cold", "warm"), help="The caches before each launch."),
     click.option("--timing", type=_choice("profiler", "batch", "events"), help="How it was timed."),
@@ -63,10 +59,10 @@ def _published_cases(
     flagged: bool,
     **launch: Any,
 ) -> "list[Case]":
-    from gpusim.validate import cases
+    from gpusim.cases.catalog import cases
 
     for name, value in launch.items():
-        if value not in (None, ()):
+        if value not in (None, {}):
             option = {"args": "--arg", "defines": "-D"}.get(name, f"--{name}")
             hint = "Choose a GPU's rows with --gpu." if name == "device" else "Leave it out."
             raise GpusimError(f"{option} is for a CSV file of your own measurements. {hint}")
@@ -76,11 +72,9 @@ def _published_cases(
 def _own_cases(
     path: Path, source: Path | None, sets: Sequence[str], every: bool, flagged: bool, **given: Any
 ) -> "list[Case]":
-    from gpusim.validate import own_cases
+    from gpusim.cases.own import own_cases
 
     if sets or every or flagged:
         raise GpusimError("--dataset, --all and --flagged are for a folder. Leave them out.")
-    given["args"] = pairs(given["args"], "--arg")
-    given["defines"] = pairs(given["defines"], "-D")
     given["decimal"] = _MARKS.get(given["decimal"])
     return own_cases(path, source, **given)

@@ -1,11 +1,9 @@
 """``gpusim formula``: the time as an expression in the kernel's sizes and the device's fields."""
 
-from contextlib import suppress
 from typing import Any
 
 import click
 
-import gpusim
 from gpusim.cli import options
 from gpusim.cli.output import show, show_json
 from gpusim.cli.progress_bar import progress_shown
@@ -21,10 +19,7 @@ from gpusim.errors import GpusimError
     "NAME=KEY",
     "Call an argument NAME. n=3,4 names two at once, and g=grid one that only --grid uses.",
 )
-@click.option(
-    "--grid", required=True, metavar="X[,Y[,Z]]", help="Blocks in the grid, as in n/16,n/16."
-)
-@options.block_options
+@options.launch_options
 @options.placement_options
 @options.pairs_option("--at", "at", "NAME=NUMBER", "The size at which the formula is explained.")
 @click.option("--full", is_flag=True, help="Print every equation, for every regime.")
@@ -48,13 +43,14 @@ def formula(
     forms = [name for name in ("full", "latex", "numpy", "as_json") if given.pop(name)]
     if len(forms) > 1:
         raise GpusimError("give only one of --full, --latex, --numpy and --json")
-    with suppress(ValueError):  # a grid with no symbols may be spelled in any of the usual ways
-        given["grid"] = options.shape(given["grid"])
     with progress_shown():
-        machine = gpusim.device(device).replace(changes)
+        from gpusim import devices
+        from gpusim.analysis.formula import derivation
+
+        machine = devices.device(device).replace(changes)
         loaded = options.load_kernel(file, kernel, defines, machine)
-        sizes = {name: _size(name, text) for name, text in at.items()}
-        derived = gpusim.formula(loaded, machine, at=sizes, **given)
+        sizes: Any = {name: int(text) if text.isdecimal() else text for name, text in at.items()}
+        derived = derivation.formula(loaded, machine, at=sizes, **given)
     match forms:
         case ["as_json"]:
             show_json(derived.to_dict())
@@ -66,10 +62,3 @@ def formula(
             from gpusim.report.formula import COLUMNS, explanation
 
             show(explanation(derived, is_full=bool(forms)), columns=COLUMNS)
-
-
-def _size(name: str, text: str) -> int:
-    try:
-        return int(text)
-    except ValueError:
-        raise GpusimError(f"--at {name}={text}: give a positive whole number") from None

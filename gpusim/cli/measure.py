@@ -1,20 +1,13 @@
 """``gpusim measure``: a device spec and a measurement set, from a real GPU."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-import gpusim
 from gpusim.cli.options import json_option
 from gpusim.cli.output import show, show_json
 from gpusim.cli.progress_bar import progress_shown
 from gpusim.errors import GpusimError
-
-if TYPE_CHECKING:
-    from gpusim.measure import Survey
-
-_COLUMNS = 120
 
 
 @click.command()
@@ -44,7 +37,9 @@ def measure(
 
     Writes a device spec for --device, and the times of kernels for `gpusim validate`.
     """
+    from gpusim import devices
     from gpusim.measure import Hardware, Simulator, files, survey
+    from gpusim.report.measure import COLUMNS, survey_report
 
     if once:
         if simulate or parent or as_json:
@@ -53,13 +48,13 @@ def measure(
         return
     files.check_folder(output)
     with progress_shown():
-        backend = Simulator(gpusim.device(simulate)) if simulate else Hardware()
+        backend = Simulator(devices.device(simulate)) if simulate else Hardware()
         found = survey(backend, parent, only)
     files.save(found, output)
     if as_json:
         show_json(files.report(found))
     else:
-        _show(found, output)
+        show(survey_report(found, output), COLUMNS)
 
 
 def _launch_once(only: tuple[str, ...]) -> None:
@@ -69,27 +64,5 @@ def _launch_once(only: tuple[str, ...]) -> None:
 
     names, hardware = chosen_names(only), Hardware()
     for launch in workloads():
-        if launch.kernel in names:
+        if launch.build.kernel in names:
             hardware.launch_once(launch)
-
-
-def _show(found: "Survey", folder: Path) -> None:
-    from gpusim.devices import fields
-    from gpusim.measure.files import DEVICE, LAUNCHES
-    from gpusim.report.text import counted, figures, plain, table, unbroken, words
-
-    def figure(value: float | None) -> str:
-        return "-" if value is None else f"{value:,.10g}"
-
-    inherited = fields(gpusim.device(found.parent))
-    rows = [
-        (name, figure(value), figure(inherited.get(name)), method)
-        for name, value, method in found.readings
-    ]
-    columns = [words("field"), *figures("measured", found.parent), words("method")]
-    title = found.gpu.name + " (simulated)" * found.gpu.is_simulated
-    failures = [plain(f"Failed: {name}: {reason}") for name, reason in found.failures.items()]
-    written = [f"Device: {folder / DEVICE}"]
-    if found.kernel_runs:
-        written.append(f"{counted(len(found.kernel_runs), 'kernel time')}: {folder / LAUNCHES}")
-    show([table(columns, rows, title), "", *failures, *map(unbroken, written)], _COLUMNS)

@@ -1,54 +1,69 @@
 """The options that several commands take, and what their values mean."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
-import gpusim
 from gpusim.errors import GpusimError
 
 if TYPE_CHECKING:
-    from gpusim import Device, Kernel
+    from gpusim.devices import Device
+    from gpusim.ptx.kernel import Kernel
 
 Command = Callable[..., Any]
 
 _FORMS = {"--set": "FIELD=VALUE", "--save": "KEY=FILE.npy", "-D": "NAME or NAME=VALUE"}
+_CASED_KEY = re.compile(r"(?i)(arg|define|var)\.")  # a study's, which end in a name from the source
 
 
 def pairs(values: Iterable[str], option: str) -> dict[str, str]:
     """The ``KEY=VALUE`` texts of a repeated option. ``-D NAME`` means 1, as it does to nvcc."""
+    if isinstance(values, dict):
+        return values
     found: dict[str, str] = {}
     for text in values:
         key, equals, value = (part.strip() for part in text.partition("="))
         if not key or not (value or option == "-D"):
             raise GpusimError(f"{option} {text}: write it as {_FORMS.get(option, 'KEY=VALUE')}")
-        key = key.lower() if option == "--set" else key
+        if option == "--set" and not _CASED_KEY.match(key):
+            key = key.lower()
         if key in found:
             raise GpusimError(f"{option} {key} is given twice; drop one")
         found[key] = value if equals else "1"
     return found
 
 
-def shape(text: str) -> tuple[int, ...]:
-    """The sizes in the text of ``--grid`` or ``--block``: 16,16 or 16x16 or (16, 16, 1)."""
-    try:
-        sizes = tuple(map(int, text.strip("()[] ").lower().replace("x", ",").split(",")))
-    except ValueError:
-        sizes = ()
-    if not 1 <= len(sizes) <= 3 or min(sizes) < 1:
-        raise ValueError(f"{text!r}; give one to three positive integers, such as 256 or 16,16")
-    return sizes
+def _shape(_: click.Context, option: click.Parameter, text: str | None) -> tuple[Any, ...] | None:
+    from gpusim.launch.sizes import axes, bad_shape
+
+    if text is None:
+        return None
+    sizes = axes(text, option.opts[0])
+    if any(isinstance(size, int) and size < 1 for size in sizes):
+        raise bad_shape(text, option.opts[0])
+    return tuple(sizes)
 
 
 def shape_option(name: str, meaning: str, required: bool = True) -> Callable[[Command], Command]:
-    """An option that takes up to three sizes."""
-    return click.option(name, type=shape, required=required, metavar="X[,Y[,Z]]", help=meaning)
+    """An option that takes up to three sizes, each a number or an expression."""
+    return click.option(name, callback=_shape, required=required, metavar="X[,Y[,Z]]", help=meaning)
 
 
-def pairs_option(option: str, name: str, form: str, meaning: str) -> Callable[[Command], Command]:
+def shared_option(default: int | None = None) -> Callable[[Command], Command]:
+    """``--shared``, a number or an expression."""
+    meaning = "Dynamic shared memory of a block."
+    return click.option(
+        "--shared", type=click.UNPROCESSED, default=default, metavar="BYTES", help=meaning
+    )
+
+
+def pairs_option(
+    option: str, name: str, form: str, meaning: str, then: Callable[[Any], Any] = dict
+) -> Callable[[Command], Command]:
     """A repeatable ``KEY=VALUE`` option, which reaches the command as a dictionary."""
     return click.option(
         option,
@@ -56,7 +71,7 @@ def pairs_option(option: str, name: str, form: str, meaning: str) -> Callable[[C
         multiple=True,
         metavar=form,
         help=meaning,
-        callback=lambda _context, _parameter, values: pairs(values, option),
+        callback=lambda _context, _parameter, values: then(pairs(values, option)),
     )
 
 
@@ -97,13 +112,7 @@ kernel_options = together(
 
 block_options = together(
     shape_option("--block", "Threads in a block."),
-    click.option(
-        "--shared",
-        type=click.IntRange(0),
-        default=0,
-        metavar="BYTES",
-        help="Dynamic shared memory of a block.",
-    ),
+    shared_option(0),
     pairs_option(
         "--arg",
         "args",
@@ -114,11 +123,21 @@ block_options = together(
 )
 """``block``, ``shared`` and ``args``, as the library names them."""
 
-launch_options = together(shape_option("--grid", "Blocks in the grid."), block_options)
+launch_options = together(
+    shape_option("--grid", "Blocks in the grid, such as 64,64. n/256 is rounded up."), block_options
+)
 """Those, and ``grid``."""
 
-set_option = pairs_option(
-    "--set", "changes", "FIELD=VALUE", "Change a field of the device, such as sm.count=160."
+
+def _by_field(changes: dict[str, str]) -> dict[str, str]:
+    from gpusim.devices.schema import by_field
+
+    return by_field(changes)
+
+
+changes_option = partial(pairs_option, "--set", "changes", "FIELD=VALUE")
+set_option = changes_option(
+    "Change the device, as in sm.count=160, sm.count=2x or dram.*=h100-sxm.", _by_field
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
 html_option = click.option("--html", metavar="FILE.html", help="Also write the result as a page.")
@@ -167,8 +186,9 @@ def load_kernel(
     file: str, kernel: str | None, defines: dict[str, str], device: "Device | None"
 ) -> "Kernel":
     """The chosen kernel. CUDA source is compiled for the device."""
-    arch = device.compute_capability if device else None
-    return gpusim.load(file, kernel, defines=defines, arch=arch)
+    from gpusim.frontends import load
+
+    return load(file, kernel, defines=defines, arch=device.compute_capability if device else None)
 
 
 def input_files(file: str, device: str | None, args: dict[str, str]) -> list[str]:

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import gpusim
 from gpusim.cli import options
 from gpusim.cli.output import show, show_json
 from gpusim.cli.progress_bar import progress_shown
@@ -71,10 +70,11 @@ def copy(sizes: tuple[int, ...], device: str, changes: dict[str, str], as_json: 
     SIZES are in bytes, such as 1, 64KiB or 200MB. For another link, give
     --set link.pcie_generation=5.
     """
+    from gpusim import devices
     from gpusim.report.programs import copies
     from gpusim.system import copy_time_us
 
-    machine = gpusim.device(device).replace(changes)
+    machine = devices.device(device).replace(changes)
     times_us = {
         size: {memory: copy_time_us(machine, size, memory) for memory in ("pinned", "pageable")}
         for size in sizes or (1, 10**3, 10**5, 10**6, 10**7, 2 * 10**8)
@@ -90,12 +90,7 @@ def copy(sizes: tuple[int, ...], device: str, changes: dict[str, str], as_json: 
 @options.kernel_options
 @options.device_options
 @click.option("-n", "size", type=amount, required=True, metavar="SIZE", help="The problem's size.")
-@click.option("--grid", required=True, metavar="X[,Y[,Z]]", help="Blocks, such as n/256.")
-@options.shape_option("--block", "Threads in a block.")
-@click.option(
-    "--shared", type=click.IntRange(0), default=0, help="Dynamic shared bytes of a block."
-)
-@options.pairs_option("--arg", "args", "KEY=VALUE", "An argument, such as count=n or x=f32[n].")
+@options.launch_options
 @click.option("--upload", multiple=True, metavar="KEY", help="A buffer that goes to the GPU.")
 @click.option("--download", multiple=True, metavar="KEY", help="A buffer that comes back.")
 @click.option(
@@ -114,7 +109,6 @@ def offload(
     device: str,
     changes: dict[str, str],
     size: int,
-    grid: str,
     cpu_us: str | None,
     perfetto: str | None,
     as_json: bool,
@@ -123,18 +117,18 @@ def offload(
     """Find whether a kernel is worth its copies.
 
     Gives the number of chunks that overlaps best and, with --cpu-us, the size from which the GPU
-    wins. --grid and --arg may use the size n. Grids and lengths are rounded up.
+    wins. Sizes and arguments may use n, as in --grid n/256 --arg count=n --arg 'x=f32[n]'.
     """
     with progress_shown():
+        from gpusim import devices
         from gpusim.cli import documents
-        from gpusim.launch.literals import outer_parts
         from gpusim.system.offload import Offload
 
         inputs = options.input_files(file, device, launch["args"])
         targets = documents.checked({"--perfetto": perfetto}, inputs)
-        machine = gpusim.device(device).replace(changes)
+        machine = devices.device(device).replace(changes)
         loaded = options.load_kernel(file, kernel, defines, machine)
-        study = Offload(loaded, machine, outer_parts(grid), **launch).study(size, cpu_us)
+        study = Offload(loaded, machine, **launch).study(size, cpu_us)
         _write_timeline(targets, study.runs[study.best_chunks])
     if as_json:
         show_json(study.to_dict())

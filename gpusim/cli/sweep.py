@@ -22,31 +22,14 @@ COLUMNS = 200
 _TABLES = (".csv", ".json")
 
 
-def _settings(_context: object, _parameter: object, texts: Sequence[str]) -> dict[str, str]:
-    """Unlike a device field, a macro's name has to keep its letter case."""
-    keys = (text.partition("=")[0] for text in texts)
-    return dict(zip(keys, options.pairs(texts, "--set").values(), strict=True))
-
-
-def _shape(name: str, meaning: str) -> Callable[[options.Command], options.Command]:
-    return click.option(name, metavar="X[,Y[,Z]]", help=meaning)
-
-
 study_options = options.together(
     options.kernel_options,
     click.option("--device", metavar="NAME|FILE.toml", help="The GPU; see `gpusim devices`."),
-    click.option(
-        "--set",
-        "changes",
-        multiple=True,
-        metavar="FIELD=VALUE",
-        callback=_settings,
-        help="Fix a device field, or anything else that --vary takes.",
-    ),
-    _shape("--grid", "Blocks in the grid: numbers, or expressions such as ceil(n/block.x)."),
-    _shape("--size", "Instead of --grid: the threads that the grid must cover."),
-    _shape("--block", "Threads in a block."),
-    click.option("--shared", metavar="BYTES", help="Dynamic shared memory of a block."),
+    options.changes_option("Fix a device field, or anything else that --vary takes."),
+    options.shape_option("--grid", "Blocks in the grid, such as n/block.x. Rounded up.", False),
+    options.shape_option("--size", "Instead of --grid: the threads that it must cover.", False),
+    options.shape_option("--block", "Threads in a block.", False),
+    options.shared_option(),
     options.pairs_option("--arg", "args", "KEY=VALUE", "A kernel argument, or an expression."),
     click.option("--cache", metavar="cold|warm", help="The caches at the start. Default: cold."),
     click.option("--registers", metavar="N", help="Registers of a thread, if known."),

@@ -1,12 +1,14 @@
 """Build a device from layers of changed fields, keeping coupled fields true."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 
-from gpusim.devices.schema import FIELDS, checked, field_name, fields
+from gpusim.devices.schema import FIELDS, by_field, checked, fields
 from gpusim.devices.spec import Device, Origin, l2_cycle
 from gpusim.errors import GpusimError
 
@@ -20,6 +22,7 @@ Values = Mapping[str, Any]
 _LANE_GB_S = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
 """One lane of each generation of PCI Express, after its line code."""
 
+_MULTIPLE = re.compile(r"(\d{1,20}\.?\d*|\.\d+)\s*x")
 _PCIE = ("link.pcie_generation", "link.lanes")
 _ON_CHIP = ("l2.latency_cycles", "l2.far_cycles", "l2.partitions", "dram.path_cycles")
 _L2_CLOCK = ("sm.base_clock_mhz", "l2.base_clock_ratio", "l2.max_clock_mhz")
@@ -69,11 +72,34 @@ class Draft:
 
 
 def replace(device: Device, changes: Mapping[str, object]) -> Device:
-    """A copy of `device` with `changes` applied."""
+    """A copy of `device` with `changes`, which are written as for ``--set``."""
     origin = Origin(kind="assumed", source="set by the user")
     draft = Draft(fields(device), dict(device.origins))
-    draft.apply({field_name(name): (value, origin) for name, value in changes.items()})
+    draft.apply({name: (value, origin) for name, value in resolve(device, changes).items()})
     return draft.build(device.name, device.description)
+
+
+def resolve(
+    device: Device, changes: Mapping[str, object], load: Callable[[Any], Device] | None = None
+) -> dict[str, Any]:
+    """The new value of each field, checked. This is the whole syntax of ``--set``.
+
+    A key is a field, or a pattern such as ``dram.*``. A value is a plain one, a multiple of the
+    device's own such as ``2x``, ``base`` for the SM's clock, or another device to take it from.
+    `load` reads that device.
+    """
+    from gpusim.devices import files  # which builds its devices with `Draft`
+
+    values = {}
+    for name, value in by_field(changes).items():
+        text, own = str(value).strip().lower(), attrgetter(name)(device)
+        if text.endswith(".toml") or (text[:1].isalpha() and text in files.names()):
+            value = attrgetter(name)((load or files.device)(str(value).strip()))
+        elif (factor := _MULTIPLE.fullmatch(text)) and type(own) in (int, float):
+            # Nine decimals hide the last bit, by which 1.1 x 3 is not 3.3.
+            value = round(own * float(factor[1]), None if isinstance(own, int) else 9)
+        values[name] = "base" if _is_base(name, value) else checked(name, value)
+    return values
 
 
 def _is_base(name: str, value: object) -> bool:

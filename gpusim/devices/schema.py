@@ -2,7 +2,8 @@
 
 import difflib
 import reprlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
 from operator import attrgetter
 from typing import Any, NamedTuple, get_args, get_origin
 
@@ -63,6 +64,22 @@ def field_name(text: object) -> str:
             " `gpusim devices NAME` lists the fields."
         )
     return name
+
+
+def fields_of(key: str) -> list[str]:
+    """The fields that a key names. A pattern such as ``dram.*`` names all that match it."""
+    if "*" in key:
+        return [name for name in FIELDS if fnmatchcase(name, key)]
+    return [key] if key in FIELDS else []
+
+
+def by_field(changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Changes with their patterns spelled out. Of two keys for one field, the later wins."""
+    return {
+        name: value
+        for key, value in changes.items()
+        for name in fields_of(str(key).strip().lower()) or [field_name(key)]
+    }
 
 
 def checked(name: str, value: object) -> Any:

@@ -2,16 +2,17 @@
 
 import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 from gpusim.errors import GpusimError
+from gpusim.launch.sizes import Dim3 as Dim3
+from gpusim.launch.sizes import Scope, bad_shape
+from gpusim.launch.sizes import Shape as Shape
 from gpusim.ptx.kernel import Kernel
 
-Dim3 = tuple[int, int, int]
-Shape = int | Sequence[int]
 Grid = Shape | Callable[[dict[str, Any]], Shape]
 """Triton's grid may be a function of the arguments."""
 Args = Sequence[Any] | Mapping[Any, Any] | None
@@ -20,19 +21,21 @@ MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_THREADS_PER_BLOCK = 1 << 16  # beyond CUDA's 1,024, for imagined GPUs
 MAX_SHARED_BYTES = 1 << 26
 MAX_BLOCKS_PER_CLUSTER = 16
+BLOCK_SIDES = ("block_x", "block_y", "block_z")
 
 
 @dataclass(frozen=True)
 class Launch:
     """What ``<<<grid, block, shared>>>(args)`` says, under the keywords of ``gpusim.predict``.
 
-    ``grid`` and ``block`` are as the user gave them until `checked` makes each a `Dim3`.
+    Sizes are as the user gave them, such as ``n/256``, until `checked` makes each a whole number
+    and each shape a `Dim3`.
     """
 
     grid: Any
     block: Any = None  # None if the kernel fixes it
     args: Args = None
-    shared: int = 0  # dynamic shared memory of a block, in bytes
+    shared: Any = 0  # dynamic shared memory of a block, in bytes
     cache: str = "cold"
     registers: int | None = None  # of a thread, instead of the number from ptxas
     cluster: Dim3 = (1, 1, 1)
@@ -57,19 +60,54 @@ class Launch:
         """The number of warps in a block."""
         return -(-self.threads // warp_size)
 
-    def checked(self, kernel: Kernel | None = None) -> "Launch":
+    def scope(self, parameters: Sequence[str | None] = (), /, **known: Any) -> Scope:
+        """What its sizes may name: ``known`` values, its own arguments, and ``block.x``.
+
+        An argument goes by its key, by its name among ``parameters``, and as in ``arg.3``.
+        """
+        values = dict(_fields(keyed(self.args)))
+        for position, name in enumerate(parameters):
+            if given := [values[key] for key in (name, str(position)) if key in values]:
+                values |= dict.fromkeys((name or str(position), str(position)), given[0])
+        values |= {f"arg_{key}": value for key, value in values.items()} | known
+
+        def read(name: str) -> Any:
+            if name in values:
+                return values[name]
+            return scope.shape(self.block, "--block")[BLOCK_SIDES.index(name)]
+
+        names = {name: name for name in (*BLOCK_SIDES, *values)}
+        scope = Scope(names, read, "give it with --arg {0}=NUMBER")
+        return scope
+
+    def resolved(self, parameters: Sequence[str | None] = (), /, **known: Any) -> Self:
+        """The launch with each expression worked out in its `scope`. Nothing else is checked."""
+        scope = self.scope(parameters, **known)
+        args = {key: scope.argument(v, f"--arg {key}") for key, v in keyed(self.args).items()}
+        is_open = self.grid is None or callable(self.grid)
+        return replace(
+            self,
+            grid=self.grid if is_open else scope.shape(self.grid, "--grid"),
+            block=None if self.block is None else scope.shape(self.block, "--block"),
+            args=list(args.values()) if isinstance(self.args, list | tuple) else args,
+            shared=scope.size(self.shared, "--shared"),
+        )
+
+    def checked(self, kernel: Kernel | None = None) -> Self:
         """The launch with whole sizes, unless it breaks CUDA's limits or the kernel's own."""
         directives = kernel.entry.directives if kernel else {}
         block = directives.get("reqntid") if self.block is None else self.block
         if kernel and block is None:
             raise GpusimError(f"{kernel.name} does not fix the size of its blocks; give block")
-        grid, block = _shape(self.grid, "--grid"), _shape(block, "--block")
-        launch = replace(self, grid=grid, block=block, shared=dynamic_bytes(self.shared))
+        launch = replace(self, block=block).resolved(kernel.parameter_names if kernel else ())
+        for option, shape in ("--grid", launch.grid), ("--block", launch.block):
+            if not isinstance(shape, tuple) or min(shape) < 1:
+                raise bad_shape(shape, option)
         _check_limits(launch)
         if kernel is None:
             return launch
         _check_block(launch, kernel)
-        return replace(launch, cluster=_cluster(kernel, grid))
+        return replace(launch, cluster=_cluster(kernel, launch.grid))
 
 
 def keyed(args: Args) -> dict[Any, Any]:
@@ -79,7 +117,16 @@ def keyed(args: Args) -> dict[Any, Any]:
     return dict(args if isinstance(args, Mapping) else enumerate(args or ()))
 
 
+def _fields(args: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each argument and each field of a struct, as an expression spells its name."""
+    for key, value in args.items():
+        yield (name := prefix + str(key).strip().replace(".", "_")), value
+        if isinstance(value, dict):
+            yield from _fields(value, f"{name}_")
+
+
 def _check_limits(launch: Launch) -> None:
+    dynamic_bytes(launch.shared)
     if any(size > limit for size, limit in zip(launch.grid, MAX_GRID, strict=True)):
         raise GpusimError(f"--grid {_text(launch.grid)}: CUDA allows at most {_text(MAX_GRID)}")
     if launch.threads > MAX_THREADS_PER_BLOCK or launch.block[2] > 64:
@@ -106,9 +153,9 @@ def _check_block(launch: Launch, kernel: Kernel) -> None:
 
 def _cluster(kernel: Kernel, grid: Dim3) -> Dim3:
     directives = kernel.entry.directives
-    cluster = _shape(directives.get("reqnctapercluster", 1), ".reqnctapercluster")
+    x, y, z = cluster = (*directives.get("reqnctapercluster", ()), 1, 1, 1)[:3]
     is_unsaid = "explicitcluster" in directives and "reqnctapercluster" not in directives
-    if is_unsaid or math.prod(cluster) > MAX_BLOCKS_PER_CLUSTER:
+    if is_unsaid or min(cluster) < 1 or x * y * z > MAX_BLOCKS_PER_CLUSTER:
         raise GpusimError(
             f"{kernel.name} must state clusters of at most {MAX_BLOCKS_PER_CLUSTER} blocks; "
             "use __cluster_dims__ (.reqnctapercluster)"
@@ -117,7 +164,7 @@ def _cluster(kernel: Kernel, grid: Dim3) -> Dim3:
         raise GpusimError(
             f"--grid {_text(grid)}: {kernel.name} has clusters of {_text(cluster)}; give a multiple"
         )
-    return cluster
+    return x, y, z
 
 
 def dynamic_bytes(shared: int) -> int:
@@ -125,21 +172,6 @@ def dynamic_bytes(shared: int) -> int:
     if not isinstance(shared, Integral) or not 0 <= shared <= MAX_SHARED_BYTES:
         raise GpusimError(f"--shared {shared!r}: give a byte count from 0 to {MAX_SHARED_BYTES}")
     return int(shared)
-
-
-def _shape(shape: Any, option: str) -> Dim3:
-    try:
-        sizes = [operator.index(size) for size in ([shape] if _is_scalar(shape) else shape)]
-    except TypeError:
-        sizes = []
-    if not 1 <= len(sizes) <= 3 or min(sizes) < 1:
-        raise GpusimError(f"{option} {shape!r}: give one to three positive integers, such as 16,16")
-    x, y, z = (*sizes, 1, 1)[:3]
-    return x, y, z
-
-
-def _is_scalar(shape: object) -> bool:
-    return not hasattr(shape, "__len__")
 
 
 def _text(sizes: Sequence[int]) -> str:

@@ -1,17 +1,15 @@
-"""What a survey asks of a GPU, and the simulator standing in for one."""
+"""The interface through which a survey uses a GPU, and the simulator behind that interface."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from gpusim._util import progress
-from gpusim.cases.case import Cache, Chain, Launch, timing_us
+from gpusim.cases.case import timing_us
 from gpusim.cases.published import source
-from gpusim.cases.running import chain_array
+from gpusim.cases.running import launched, loaded
 from gpusim.devices import Device, fields
-from gpusim.frontends import load
+from gpusim.frontends.build import Build, KernelLaunch
 from gpusim.prediction.predict import predict
-from gpusim.ptx.kernel import Kernel
 from gpusim.system import Program, Stream
 
 PROBES = source("probes")
@@ -53,7 +51,7 @@ class Batch(NamedTuple):
     size_bytes: int = 0
 
 
-EMPTY = Launch(PROBES, "empty", (1,), (32,))
+EMPTY = KernelLaunch((1,), (32,), cache="warm", build=Build(PROBES, "empty"))
 
 
 class Backend(Protocol):
@@ -65,7 +63,7 @@ class Backend(Protocol):
     def identify(self) -> Identity:
         """What the driver says of the GPU."""
 
-    def time(self, launch: Launch, cache: Cache) -> Timing:
+    def time(self, launch: KernelLaunch) -> Timing:
         """Time a launch whose ``args`` are all there, in the order of the kernel's parameters."""
 
     def time_batch(self, batch: Batch) -> float:
@@ -79,7 +77,6 @@ class Simulator:
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._kernels: dict[tuple[Path, str | None], Kernel] = {}
 
     def identify(self) -> Identity:
         """The spec's name, and only those of its fields that a driver would give."""
@@ -87,20 +84,11 @@ class Simulator:
         values = fields(self._device)
         return Identity(self._device.name, {name: values[name] for name in names}, True)
 
-    def time(self, launch: Launch, cache: Cache) -> Timing:
-        """Predict the launch. Probes are simulated whole, as a difference magnifies any error."""
+    def time(self, launch: KernelLaunch) -> Timing:
+        """Predict the launch. Probes are exact, as subtracting two times magnifies any error."""
         device = self._device
         with progress.silenced():
-            result = predict(
-                self._kernel(launch),
-                device,
-                grid=launch.grid,
-                block=launch.block,
-                args=[chain_array(v) if isinstance(v, Chain) else v for v in launch.args.values()],
-                shared=launch.shared,
-                cache=cache,
-                exact=launch.source == PROBES,
-            )
+            result = launched(predict, launch, device, exact=launch.build.source == PROBES)
         time_us = result.time_us + timing_us("events", device)
         return Timing(time_us, device.sm.clock_mhz, device.dram.clock_mhz)
 
@@ -122,10 +110,4 @@ class Simulator:
             if batch.size_bytes:
                 stream.upload(stream.program.buffer("data", batch.size_bytes, batch.kind))
             else:
-                stream.launch(self._kernel(EMPTY), grid=EMPTY.grid, block=EMPTY.block)
-
-    def _kernel(self, launch: Launch) -> Kernel:
-        key = launch.source, launch.kernel
-        if key not in self._kernels:
-            self._kernels[key] = load(*key, arch=self._device.compute_capability)
-        return self._kernels[key]
+                stream.launch(loaded(EMPTY.build, self._device), grid=EMPTY.grid, block=EMPTY.block)

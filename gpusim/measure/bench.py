@@ -4,23 +4,25 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from gpusim.cases.case import Cache, Chain, Launch
+from gpusim.cases.case import Chain
 from gpusim.devices import Device
 from gpusim.errors import GpusimError
+from gpusim.frontends.build import Build, KernelLaunch
+from gpusim.launch.launch import keyed
 from gpusim.measure.backend import PROBES, Backend, Batch, Timing
 
 # As in probes.cu.
 LONG_TRIP, SHORT_TRIP, VECTORS = 256, 32, 8
 WARP, FULL_BLOCK, VECTOR_BYTES = 32, 1024, 16
 
-#: A figure within this share of another limit may be that limit's doing.
+#: A reading this close to another limit may have been capped by it.
 MARGIN = 0.1
 
 _MOST_STEPS = 1 << 30
 
 
 class Reading(NamedTuple):
-    """A device field or another figure, and how it was found. With no value, why it was not."""
+    """A device field or another figure, and how it was measured, or why it has no value."""
 
     name: str
     value: float | None
@@ -30,8 +32,7 @@ class Reading(NamedTuple):
 class Run(NamedTuple):
     """A launch that was timed."""
 
-    launch: Launch
-    cache: Cache
+    launch: KernelLaunch
     timing: Timing
 
     @property
@@ -55,27 +56,30 @@ class Bench:
     device: Device
     runs: list[Run] = field(default_factory=list)
 
-    def run(self, launch: Launch, cache: Cache) -> Run:
+    def run(self, launch: KernelLaunch, cache: str) -> Run:
         """Time a launch, and keep the record."""
-        self.runs.append(Run(launch, cache, self.backend.time(launch, cache)))
+        launch = replace(launch, cache=cache)
+        self.runs.append(Run(launch, self.backend.time(launch)))
         return self.runs[-1]
 
-    def cost(self, launch_of: Callable[[int], Launch], steps: int, cache: Cache = "cold") -> Cost:
+    def cost(
+        self, launch_of: Callable[[int], KernelLaunch], steps: int, cache: str = "cold"
+    ) -> Cost:
         """The cost of a step, from launches of n and 2n steps. `steps` is the least n."""
         short = self.run(launch_of(steps), cache)
         while short.timing.time_us < self.backend.shortest_us and steps < _MOST_STEPS:
             steps *= 2
             short = self.run(launch_of(steps), cache)
         long = self.run(launch_of(2 * steps), cache)
-        cycles = _added(short.cycles, long.cycles, long.launch.kernel)
-        time_us = _added(short.timing.time_us, long.timing.time_us, long.launch.kernel)
+        cycles = _added(short.cycles, long.cycles, long.launch.build.kernel)
+        time_us = _added(short.timing.time_us, long.timing.time_us, long.launch.build.kernel)
         return Cost(cycles / steps, 1e3 * time_us / steps)
 
-    def loop(self, launch: Launch, steps: int, cache: Cache = "cold") -> Cost:
+    def loop(self, launch: KernelLaunch, steps: int, cache: str = "cold") -> Cost:
         """The cost of a step of a kernel whose last parameter is their number."""
         return self.cost(lambda count: with_steps(launch, count), steps, cache)
 
-    def busy_cycles(self, launch_of: Callable[[int], Launch], steps: int) -> float:
+    def busy_cycles(self, launch_of: Callable[[int], KernelLaunch], steps: int) -> float:
         """How long a warp's step holds a busy unit, from one block of 512 and of 1,024 threads.
 
         The last warps to finish cannot keep the unit busy. That costs both blocks the same.
@@ -84,7 +88,7 @@ class Bench:
             self.loop(launch_of(threads), steps, "warm").cycles
             for threads in (FULL_BLOCK // 2, FULL_BLOCK)
         )
-        return _added(half, full, launch_of(FULL_BLOCK).kernel) / (FULL_BLOCK // 2 // WARP)
+        return _added(half, full, launch_of(FULL_BLOCK).build.kernel) / (FULL_BLOCK // 2 // WARP)
 
     def added_us(self, less: Batch, more: Batch) -> float:
         """How much longer the second batch takes."""
@@ -106,17 +110,17 @@ Probe = Callable[[Bench], Iterator[Reading]]
 
 def probe_launch(
     kernel: str, threads: int, blocks: int = 1, shared: int = 0, **args: int | str | Chain
-) -> Launch:
+) -> KernelLaunch:
     """A launch of a kernel in probes.cu."""
-    return Launch(PROBES, kernel, (blocks,), (threads,), dict(args.items()), shared)
+    return KernelLaunch((blocks,), (threads,), args, shared, build=Build(PROBES, kernel))
 
 
-def with_steps(launch: Launch, steps: int) -> Launch:
-    """The launch with its last argument."""
-    return replace(launch, args={**launch.args, "steps": steps})
+def with_steps(launch: KernelLaunch, steps: int) -> KernelLaunch:
+    """The launch with ``steps``, which is the last parameter of every probe that loops."""
+    return replace(launch, args={**keyed(launch.args), "steps": steps})
 
 
-def stream(kind: str, threads: int, blocks: int, chunks: int) -> Launch:
+def stream(kind: str, threads: int, blocks: int, chunks: int) -> KernelLaunch:
     """A ``read``, ``write`` or ``copy`` of a ring of chunks, which lacks only its steps."""
     whole, unused = f"u8[{chunks * chunk_bytes(threads)}]", f"u8[{VECTOR_BYTES}]"
     source, target = (unused if kind == idle else whole for idle in ("write", "read"))

@@ -16,6 +16,7 @@ from gpusim._util.version import VERSION
 from gpusim.cases.plain import FORMAT as TABLE_FORMAT
 from gpusim.devices.files import FORMAT as DEVICE_FORMAT
 from gpusim.errors import GpusimError
+from gpusim.launch.launch import keyed
 from gpusim.measure.bench import Run
 from gpusim.measure.surveying import Survey
 
@@ -36,7 +37,7 @@ def save(found: Survey, folder: Path) -> None:
         (draft / REPORT).write_text(json.dumps(report(found), indent=1) + "\n", "utf-8")
         if found.kernel_runs:
             _write_launches(found.kernel_runs, draft / LAUNCHES)
-        for source in {run.launch.source for run in found.kernel_runs}:
+        for source in {run.launch.build.source for run in found.kernel_runs}:
             shutil.copyfile(source, draft / source.name)
         draft.rename(folder)
 
@@ -95,13 +96,13 @@ def _write_launches(runs: list[Run], path: Path) -> None:
 def _columns(run: Run) -> dict[str, Any]:
     launch = run.launch
     return {
-        "source": launch.source.name,
-        "kernel": launch.kernel,
+        "source": launch.build.source.name,
+        "kernel": launch.build.kernel,
         "grid": "x".join(map(str, launch.grid)),
         "block": "x".join(map(str, launch.block)),
         "shared": launch.shared,
-        "args": " ".join(f"{name}={value}" for name, value in launch.args.items()),
-        "cache": run.cache,
+        "args": " ".join(f"{name}={value}" for name, value in keyed(launch.args).items()),
+        "cache": launch.cache,
         "timing": "events",
         "sm_clock_mhz": round(run.timing.sm_clock_mhz),
         "time_us": round(run.timing.time_us, 2),

@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from gpusim.cases.case import Cache, Chain, Launch
+from gpusim.cases.case import Chain
 from gpusim.cases.running import chain_array
 from gpusim.errors import GpusimError
+from gpusim.frontends.build import KernelLaunch
 from gpusim.launch.buffers import buffer_address
+from gpusim.launch.launch import keyed
 from gpusim.launch.literals import Declared, read_value
 from gpusim.measure.backend import ATTRIBUTES, EMPTY, Batch, Identity, Timing
 from gpusim.measure.bench import chunk_bytes, probe_launch, stream, with_steps
@@ -60,13 +62,13 @@ class Hardware:
             }
         return Identity(name, facts, is_simulated=False)
 
-    def time(self, launch: Launch, cache: Cache) -> Timing:
+    def time(self, launch: KernelLaunch) -> Timing:
         """The medians of a few timings. A first launch loads the kernel and warms the caches."""
-        with _reported(f"{launch.kernel} failed", "Free the GPU, and choose it with --only."):
+        with _reported(f"{launch.build.kernel} failed", "Free the GPU, and choose it with --only."):
             self._cupy.get_default_memory_pool().free_all_blocks()
             start = self._prepare(launch)
             start()
-            samples = [self._time_once(start, cache) for _ in range(REPEATS)]
+            samples = [self._time_once(start, launch.cache) for _ in range(REPEATS)]
             return Timing(*map(median, zip(*samples, strict=True)))
 
     def time_batch(self, batch: Batch) -> float:
@@ -86,14 +88,14 @@ class Hardware:
             samples = [self._time_once(timed, "warm", _BATCH_SPIN_CYCLES) for _ in range(REPEATS)]
             return median(sample.time_us for sample in samples)
 
-    def launch_once(self, launch: Launch) -> None:
+    def launch_once(self, launch: KernelLaunch) -> None:
         """Run a launch and no other kernel, for a profiler to watch."""
-        with _reported(f"{launch.kernel} failed", "Leave it out with --only."):
+        with _reported(f"{launch.build.kernel} failed", "Leave it out with --only."):
             self._prepare(launch)()
             self._gpu.synchronize()
 
     def _time_once(
-        self, start: Callable[[], None], cache: Cache, spin_cycles: int = _SPIN_CYCLES
+        self, start: Callable[[], None], cache: str, spin_cycles: int = _SPIN_CYCLES
     ) -> Timing:
         """The GPU spins while the host queues the events and the launch, so no wait is timed."""
         cuda = self._cupy.cuda
@@ -121,11 +123,13 @@ class Hardware:
         chunks = _FLUSH_FILLS * self._attributes["L2CacheSize"] // chunk_bytes(_FLUSH_THREADS)
         return self._prepare(with_steps(stream("read", _FLUSH_THREADS, chunks, chunks), 1))
 
-    def _prepare(self, launch: Launch) -> Callable[[], None]:
+    def _prepare(self, launch: KernelLaunch) -> Callable[[], None]:
         kernel = self._kernel(launch)
         if launch.shared > _SHARED_WITHOUT_OPT_IN_BYTES:
             kernel.max_dynamic_shared_size_bytes = launch.shared
-        args = tuple(self._argument(at, value) for at, value in enumerate(launch.args.values()))
+        args = tuple(
+            self._argument(at, value) for at, value in enumerate(keyed(launch.args).values())
+        )
         return partial(kernel, launch.grid, launch.block, args, shared_mem=launch.shared)
 
     def _upload(self, batch: Batch, queue: Any) -> Callable[[], None]:
@@ -135,11 +139,11 @@ class Hardware:
         host[:] = 1  # so that its pages exist
         return lambda: array.data.copy_from_host_async(host.ctypes.data, size, queue)
 
-    def _kernel(self, launch: Launch) -> Any:
-        if launch.source not in self._modules:
-            code = launch.source.read_text(encoding="utf-8")
-            self._modules[launch.source] = self._cupy.RawModule(code=code)
-        return self._modules[launch.source].get_function(launch.kernel)
+    def _kernel(self, launch: KernelLaunch) -> Any:
+        source, kernel, _ = launch.build
+        if source not in self._modules:
+            self._modules[source] = self._cupy.RawModule(code=source.read_text(encoding="utf-8"))
+        return self._modules[source].get_function(kernel)
 
     def _argument(self, position: int, value: float | str | Chain) -> Any:
         """CuPy passes a number as its own type, whatever the kernel takes."""

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 from statistics import fmean
 
-from gpusim.cases.case import Chain, Launch
+from gpusim.cases.case import Chain
 from gpusim.devices import Device
+from gpusim.frontends.build import KernelLaunch
 from gpusim.measure.bench import (
     FULL_BLOCK,
     MARGIN,
@@ -30,7 +31,7 @@ _FAR_ADDRESSES, _FAR_STRIDE_WORDS = 16, 33 << 10
 _STREAM_THREADS = 256
 
 
-def _chase(kernel: str, chain: Chain) -> Launch:
+def _chase(kernel: str, chain: Chain) -> KernelLaunch:
     return probe_launch(kernel, 1, chain=chain, out="u64[1]")
 
 
@@ -41,7 +42,7 @@ def _hit_latency(bench: Bench, level: str, chain: Chain) -> Iterator[Reading]:
 
 
 def _dram_latency(bench: Bench) -> Iterator[Reading]:
-    def launch_of(steps: int) -> Launch:
+    def launch_of(steps: int) -> KernelLaunch:
         chain = Chain(max(steps, _DRAM_CHAIN.nodes), _DRAM_CHAIN.node_bytes)
         return with_steps(_chase("l2_chase", chain), steps)
 
@@ -91,7 +92,7 @@ def _stream_cost(bench: Bench, kind: str, chunks: int | None) -> Cost:
     wave = device.sm.count * device.sm.max_threads // _STREAM_THREADS
     filling = device.l2.size_bytes // chunk_bytes(_STREAM_THREADS)
 
-    def launch_of(blocks: int) -> Launch:
+    def launch_of(blocks: int) -> KernelLaunch:
         return with_steps(stream(kind, _STREAM_THREADS, blocks, chunks or blocks), 1)
 
     if chunks:

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from functools import partial
 
-from gpusim.cases.case import Launch
 from gpusim.devices.occupancy import occupancy
+from gpusim.frontends.build import KernelLaunch
 from gpusim.measure.bench import (
     FULL_BLOCK,
     LONG_TRIP,
@@ -18,7 +18,6 @@ from gpusim.measure.bench import (
     Reading,
     probe_launch,
 )
-from gpusim.report.text import listed
 
 _WARPS = FULL_BLOCK // WARP
 _WORD_BYTES = 4
@@ -26,18 +25,18 @@ _LOOP_SHARE = 0.04
 """A probe's own loop takes up to this much of a unit's rate."""
 
 _ONE_BANK, _SOME_BANKS = 128, 8
-"""Strides in words: all lanes meet in one bank of any GPU, and some of them do."""
+"""Strides in words. The first puts all lanes in one bank on any GPU, and the second only some."""
 
 _EMPTY_KERNEL_REGISTERS = 16
 _TURING = 75
 
 
 def _unit(bench: Bench, unit: str, prefix: str) -> Iterator[Reading]:
-    """The fields ``lanes`` and ``latency_cycles``, after `prefix`."""
+    """A unit's throughput and latency: the fields `prefix` + ``lanes`` and ``latency_cycles``."""
     device, out = bench.device, f"{'f64' if unit == 'fp64' else 'u32'}[{VECTORS * FULL_BLOCK}]"
     pieces = device.isa.multiply_instructions if unit == "imul" else 1
 
-    def launch(kind: str, threads: int) -> Launch:
+    def launch(kind: str, threads: int) -> KernelLaunch:
         return probe_launch(f"unit_{unit}_{kind}", threads, out=out)
 
     lanes = WARP * pieces / bench.busy_cycles(partial(launch, "rate"), 8 * LONG_TRIP)
@@ -55,7 +54,7 @@ def _unit(bench: Bench, unit: str, prefix: str) -> Iterator[Reading]:
 
 
 def _whole_lanes(rate: float) -> float:
-    """A rate that is next to a power of two stands for that many lanes."""
+    """Round a rate to a power of two, if the probe's own loop can explain the difference."""
     power = 2.0 ** round(math.log2(rate))
     return power if abs(rate / power - 1) <= _LOOP_SHARE else rate
 
@@ -68,14 +67,14 @@ def _halves(bench: Bench) -> Iterator[Reading]:
 
 
 def _tensor(bench: Bench) -> Iterator[Reading]:
-    """``mma`` on halves. Where the peak needs ``wgmma``, it finds the share that is left."""
+    """``mma`` on f16. Where only ``wgmma`` reaches the peak, it finds ``mma``'s share of it."""
     device, tensor = bench.device, bench.device.tensor
     if device.compute_capability < _TURING or not tensor.f16_fma_per_cycle:
         yield Reading("tensor.f16_fma_per_cycle", None, "the probe needs Turing's tensor cores")
         return
     multiplies = 16 * 8 * (8 if device.compute_capability == _TURING else 16)
 
-    def launch(kind: str, threads: int) -> Launch:
+    def launch(kind: str, threads: int) -> KernelLaunch:
         return probe_launch(f"tensor_{kind}", threads, out=f"u32[{4 * VECTORS * FULL_BLOCK}]")
 
     half, single = (bench.busy_cycles(partial(launch, kind), LONG_TRIP) for kind in ("f16", "f32"))
@@ -91,7 +90,7 @@ def _tensor(bench: Bench) -> Iterator[Reading]:
     yield Reading("tensor.latency_cycles", latency, f"dependent products: {chain:.3g} cycles each")
 
 
-def _shared(kernel: str, stride: int, threads: int) -> Launch:
+def _shared(kernel: str, stride: int, threads: int) -> KernelLaunch:
     """The lanes of each warp are `stride` words apart."""
     size_bytes = WARP * stride * _WORD_BYTES
     return probe_launch(kernel, threads, shared=size_bytes, out=f"u32[{threads}]", stride=stride)
@@ -130,9 +129,8 @@ def _barriers(bench: Bench) -> Iterator[Reading]:
         bench.loop(probe_launch("barriers", warps * WARP), LONG_TRIP).cycles for warps in counts
     )
     each = max(min((alone - few) / (counts[1] - counts[0]), (full - few) / (_WARPS - counts[0])), 0)
-    method = (
-        f"{few:.3g}, {alone:.3g} and {full:.3g} cycles for {listed(list(map(str, counts)))} warps"
-    )
+    warps = "{}, {} and {} warps".format(*counts)
+    method = f"{few:.3g}, {alone:.3g} and {full:.3g} cycles for {warps}"
     yield Reading("sm.barrier_latency_cycles", few - (counts[0] - 1) * each, method)
     yield Reading("sm.barrier_cycles_per_warp", each, method)
     interval = (full - alone) / (_WARPS / schedulers - 1)

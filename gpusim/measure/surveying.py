@@ -7,11 +7,11 @@ from functools import partial
 
 from gpusim import devices
 from gpusim._util import progress
-from gpusim.cases.case import Launch
 from gpusim.cases.catalog import chosen
 from gpusim.cases.own import shipped_name
 from gpusim.devices.schema import FIELDS
 from gpusim.errors import GpusimError
+from gpusim.frontends.build import KernelLaunch
 from gpusim.measure import host_probes, memory_probes, sm_probes
 from gpusim.measure.backend import EMPTY, Backend, Identity
 from gpusim.measure.bench import Bench, Probe, Reading, Run
@@ -61,8 +61,8 @@ def survey(backend: Backend, parent: str | None = None, only: Sequence[str] = ()
     _probe(found, bench, _clock)
     tasks = {name: partial(_probe, found, bench, PROBES[name]) for name in names if name in PROBES}
     for launch in workloads():
-        if launch.kernel in names:
-            label = f"{launch.kernel} on a grid of {'x'.join(map(str, launch.grid))}"
+        if launch.build.kernel in names:
+            label = f"{launch.build.kernel} on a grid of {'x'.join(map(str, launch.grid))}"
             tasks[label] = partial(_kernel, found, backend, launch)
     found.failures = _attempt(tasks)
     if len(found.failures) == len(tasks):
@@ -74,7 +74,7 @@ def survey(backend: Backend, parent: str | None = None, only: Sequence[str] = ()
 
 def chosen_names(only: Sequence[str]) -> list[str]:
     """The probes and kernels that match a pattern, or all of them if there is none."""
-    names = [*PROBES, *dict.fromkeys(str(launch.kernel) for launch in workloads())]
+    names = [*PROBES, *dict.fromkeys(str(launch.build.kernel) for launch in workloads())]
     return chosen(names, only, "probe or kernel", lambda name: [name])
 
 
@@ -107,7 +107,7 @@ def _attempt(tasks: Mapping[str, Callable[[], None]]) -> dict[str, str]:
 
 
 def _clock(bench: Bench) -> Iterator[Reading]:
-    """It comes first, since it sets the length of L2's cycle."""
+    """The SM clock. It is measured first, since L2's rates are converted with it."""
     timing = bench.run(EMPTY, "warm").timing
     yield Reading("sm.clock_mhz", timing.sm_clock_mhz, "SM cycles against nanoseconds")
     yield Reading("empty_kernel_us", timing.time_us, "between two events")
@@ -122,5 +122,5 @@ def _probe(found: Survey, bench: Bench, probe: Probe) -> None:
         found.readings.append(reading)
 
 
-def _kernel(found: Survey, backend: Backend, launch: Launch) -> None:
-    found.kernel_runs.append(Run(launch, "cold", backend.time(launch, "cold")))
+def _kernel(found: Survey, backend: Backend, launch: KernelLaunch) -> None:
+    found.kernel_runs.append(Run(launch, backend.time(launch)))

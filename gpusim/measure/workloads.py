@@ -8,15 +8,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpusim.cases.case import Launch
-from gpusim.cases.published import source
+from gpusim.cases.published import shipped
+from gpusim.frontends.build import KernelLaunch
 
 Shape = tuple[int, ...]
 
 _LENGTHS, _IMAGE_EDGES, _MATRIX_EDGES = (1 << 24, 1 << 26), (4096, 8192), (1024, 2048)
 
 
-def workloads() -> list[Launch]:
+def workloads() -> list[KernelLaunch]:
     """Every launch. None needs more than 1 GiB. A scalar has 32 bits unless it is a float64."""
     return [
         *(launch for n in _LENGTHS for launch in _vectors(n)),
@@ -25,12 +25,14 @@ def workloads() -> list[Launch]:
     ]
 
 
-def _launch(name: str, grid: Shape, block: Shape, shared: int = 0, **args: float | str) -> Launch:
-    file, _, kernel = name.partition(".")
-    return Launch(source(file), kernel, grid, block, dict(args.items()), shared)
+def _launch(
+    name: str, grid: Shape, block: Shape, shared: int = 0, **args: float | str
+) -> KernelLaunch:
+    file, kernel = name.split(".")
+    return KernelLaunch(grid, block, args, shared, build=shipped(file, kernel))
 
 
-def _vectors(n: int) -> Iterator[Launch]:
+def _vectors(n: int) -> Iterator[KernelLaunch]:
     x, out, indices, block = f"f32[{n}]:random", f"f32[{n}]", f"i32[{n}]:random", (256,)
     grid, halved = (n // 256,), (n // 512,)
     yield _launch("simple.vector_add", grid, block, a=x, b=x, c=out, n=n)
@@ -46,7 +48,7 @@ def _vectors(n: int) -> Iterator[Launch]:
     yield _launch("hecbench.atomic_reduction_v4", (n >> 15,), block, 0, **summed, n=n)
 
 
-def _images(n: int) -> Iterator[Launch]:
+def _images(n: int) -> Iterator[KernelLaunch]:
     x, out = f"f32[{n * n}]:random", f"f32[{n * n}]"
     grid, block = (n // 16, n // 16), (16, 16)
     yield _launch("simple.naive_transpose", grid, block, a=x, c=out, n=n)
@@ -61,7 +63,7 @@ def _images(n: int) -> Iterator[Launch]:
     yield _launch("hecbench.solve", (n * n // 256,), (256,), 0, n=n, **weights, **heat)
 
 
-def _products(n: int) -> Iterator[Launch]:
+def _products(n: int) -> Iterator[KernelLaunch]:
     x, out = f"f32[{n * n}]:random", f"f32[{n * n}]"
     yield _launch("simple.matmul_naive", (n // 16, n // 16), (16, 16), a=x, b=x, c=out, n=n)
     yield _launch("simple.matmul_tiled", (n // 32, n // 32), (32, 32), a=x, b=x, c=out, n=n)

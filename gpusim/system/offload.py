@@ -1,20 +1,19 @@
 """Is the GPU worth the copy? One kernel between its uploads and downloads, at any size ``n``."""
 
 import math
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gpusim import devices
 from gpusim._util import progress
 from gpusim.devices import DeviceLike
 from gpusim.errors import GpusimError
-from gpusim.expressions import Expression, evaluate, parse
+from gpusim.expressions import evaluate, parse, symbol
 from gpusim.frontends.binding import KernelLike, as_kernel
-from gpusim.launch.literals import SIZED_BUFFER
-from gpusim.ptx.kernel import Kernel
+from gpusim.launch.launch import Args, Launch, keyed
+from gpusim.launch.literals import ELEMENT_TYPES, outer_parts
+from gpusim.launch.sizes import BUFFER, Shape, Size
 from gpusim.system.buffers import Buffer
 from gpusim.system.program import Program
 from gpusim.system.timeline import Timeline
@@ -24,9 +23,7 @@ FORMAT = 1
 
 CHUNKS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 PRECISION = 0.03
-"""Of the size at which the GPU breaks even."""
-
-_Size = int | str
+"""The relative precision to which the break-even size is found."""
 
 
 class BreakEven(NamedTuple):
@@ -67,27 +64,36 @@ class Study:
         }
 
 
-@dataclass(frozen=True)
 class Offload:
-    """A kernel whose grid and arguments are expressions in ``n``, such as ``"n / 256"``.
+    """A kernel whose sizes and arguments are expressions in ``n``, such as ``"n / 256"``.
 
-    Grids and lengths are rounded up. Arguments such as ``"f32[n]"`` are buffers, in host memory of
-    the kind ``memory``, and ``upload`` and ``download`` have the keys of those that are copied.
+    Arguments such as ``"f32[n]"`` are buffers. ``upload`` and ``download`` have the keys of those
+    that are copied, from and to host memory of the kind ``memory``.
     """
 
-    kernel: KernelLike
-    device: DeviceLike
-    grid: _Size | Sequence[_Size]
-    block: int | Sequence[int]
-    args: Mapping[Any, Any]
-    upload: Sequence[Any] = ()
-    download: Sequence[Any] = ()
-    memory: str = "pinned"
-    shared: int = 0
-    _parsed: dict[str, Expression] = field(default_factory=dict, init=False, repr=False)
-
-    def __post_init__(self) -> None:
-        for key in self._copied:
+    def __init__(
+        self,
+        kernel: KernelLike,
+        device: DeviceLike,
+        grid: Shape,
+        block: Shape,
+        args: Args,
+        upload: Sequence[Any] = (),
+        download: Sequence[Any] = (),
+        memory: str = "pinned",
+        shared: Size = 0,
+    ) -> None:
+        self.device, self.launch = devices.device(device), Launch(grid, block, args, shared)
+        self.kernel = as_kernel(kernel, self.device.compute_capability)
+        self.upload, self.download, self.memory = upload, download, memory
+        scope = self.launch.scope(self.kernel.parameter_names, n=symbol("n"))
+        self._lengths: dict[Any, Any] = {
+            key: math.prod(scope.expression(each, f"--arg {key}") for each in outer_parts(found[2]))
+            for key, value in keyed(args).items()
+            if isinstance(value, str) and (found := BUFFER.match(value))
+            if found[1].strip(" [").lower() in ELEMENT_TYPES and ":box=" not in value
+        }
+        for key in (*upload, *download):
             if key not in self._lengths:
                 raise GpusimError(f"{key} is copied, so give its size, as in --arg '{key}=f32[n]'.")
 
@@ -105,16 +111,19 @@ class Offload:
         """
         if size < 1 or not 1 <= chunks <= size:
             raise GpusimError(f"n = {size} cannot be cut into {chunks} chunks. Give 1 to n.")
-        program, each = Program(self.device), -(-size // chunks)
-        shared = self._buffers(program, each, growing=False)
+        program, launch = Program(self.device), self._at(-(-size // chunks))
+        shared = self._buffers(program, launch, growing=False)
         first = program.stream(0)
         first.upload(*self._among(self.upload, shared))
         ready, ends = first.record(), []
         for stream in map(program.stream, range(chunks)):
-            own = self._buffers(program, each, growing=True)
+            own = self._buffers(program, launch, growing=True)
             stream.upload(*self._among(self.upload, own))
             stream.wait(ready)
-            stream.launch(self._kernel, **self._launch(each, shared | own))
+            args = keyed(launch.args) | shared | own
+            stream.launch(
+                self.kernel, grid=launch.grid, block=launch.block, args=args, shared=launch.shared
+            )
             stream.download(*self._among(self.download, own))
             ends.append(stream.record())
         for end in ends:
@@ -127,7 +136,8 @@ class Offload:
 
         Work is cut only if each buffer's length is fixed or in proportion to ``n``.
         """
-        most = size // self._unit if self._is_divisible else 1
+        growing = [each / symbol("n") for each in self._lengths.values() if each.free_symbols]
+        most = 1 if any(each.free_symbols for each in growing) else size // self._step(size)
         counts = [count for count in counts if count <= most] or [1]
         runs: dict[int, Timeline] = {}
         for count in counts:
@@ -140,7 +150,7 @@ class Offload:
         """From which ``n``, up to ``size``, one chunk beats the CPU. None if not even there.
 
         ``cpu_us`` is an expression in ``n``, or the time at ``size`` of work that grows as ``n``
-        does. The search tries whole blocks, and takes the two times to cross once.
+        does. The search tries whole blocks, and assumes that the two times cross once.
         """
 
         def compared(n: int) -> BreakEven:
@@ -148,12 +158,13 @@ class Offload:
             with progress.silenced():
                 return BreakEven(n, self.run(n).time_us, self._cpu_time_us(cpu_us, n, size))
 
-        best, low, high = compared(size), 0, -(-size // self._unit)
+        step = self._step(size)
+        best, low, high = compared(size), 0, -(-size // step)
         if best.gpu_us >= best.cpu_us:
             return None
         while high - low > max(PRECISION * high, 1):
             middle = max(math.isqrt(low * high), low + 1)
-            tried = compared(middle * self._unit)
+            tried = compared(middle * step)
             if tried.gpu_us < tried.cpu_us:
                 best, high = tried, middle
             else:
@@ -161,70 +172,27 @@ class Offload:
         return best
 
     def _cpu_time_us(self, cpu_us: float | str, n: int, size: int) -> float:
-        time_us = self._value(cpu_us, n) * (1 if self._grows(cpu_us) else n / size)
+        given = parse(str(cpu_us), ["n"])
+        time_us = evaluate(given, {"n": n}) * (1 if given.free_symbols else n / size)
         if time_us < 0:
             raise GpusimError(f"the CPU's time {cpu_us} is negative at n = {n}. Correct it.")
         return time_us
 
-    @cached_property
-    def _kernel(self) -> Kernel:
-        return as_kernel(self.kernel, devices.device(self.device).compute_capability)
+    def _at(self, n: int) -> Launch:
+        return self.launch.resolved(self.kernel.parameter_names, n=n)
 
-    @cached_property
-    def _lengths(self) -> dict[Any, re.Match[str]]:
-        """The declaration of each buffer: its type, its length and whether it is random."""
-        found = {key: SIZED_BUFFER.fullmatch(str(v).strip()) for key, v in self.args.items()}
-        return {key: declaration for key, declaration in found.items() if declaration}
+    def _step(self, size: int) -> int:
+        """How much of ``n`` a block covers, taken to be its longest side."""
+        return int(max(*self._at(size).block, 1))
 
-    @property
-    def _copied(self) -> list[Any]:
-        return [*self.upload, *self.download]
-
-    @property
-    def _unit(self) -> int:
-        return int(max(_sizes(self.block)))
-
-    @property
-    def _is_divisible(self) -> bool:
-        lengths = (self._expression(declaration[2]) for declaration in self._lengths.values())
-        n = self._expression("n")
-        return all(not (each.free_symbols and (each / n).free_symbols) for each in lengths)
-
-    def _buffers(self, program: Program, n: int, growing: bool) -> dict[Any, Buffer]:
+    def _buffers(self, program: Program, launch: Launch, growing: bool) -> dict[Any, Buffer]:
         """Those whose lengths depend on ``n``, or the others. What is not copied is on the GPU."""
+        args, copied = keyed(launch.args), (*self.upload, *self.download)
         return {
-            key: program.buffer(
-                key,
-                f"{declared[1]}[{math.ceil(self._value(declared[2], n))}]{declared[3] or ''}",
-                self.memory if key in self._copied else "pinned",
-            )
-            for key, declared in self._lengths.items()
-            if self._grows(declared[2]) == growing
+            key: program.buffer(key, args[key], self.memory if key in copied else "pinned")
+            for key, length in self._lengths.items()
+            if bool(length.free_symbols) == growing
         }
 
     def _among(self, keys: Sequence[Any], buffers: Mapping[Any, Buffer]) -> Iterator[Buffer]:
         return (buffers[key] for key in keys if key in buffers and self.memory != "zero-copy")
-
-    def _launch(self, n: int, buffers: Mapping[Any, Buffer]) -> dict[str, Any]:
-        args = {key: buffers.get(key) or self._argument(v, n) for key, v in self.args.items()}
-        grid = [math.ceil(self._value(size, n)) for size in _sizes(self.grid)]
-        return {"grid": grid, "block": self.block, "args": args, "shared": self.shared}
-
-    def _argument(self, value: Any, n: int) -> Any:
-        is_formula = isinstance(value, str) and not value.startswith("@")
-        return self._value(value, n) if is_formula and re.search(r"\bn\b", value) else value
-
-    def _grows(self, text: float | str) -> bool:
-        return bool(self._expression(text).free_symbols)
-
-    def _value(self, text: float | str, n: int) -> float:
-        return evaluate(self._expression(text), {"n": n})
-
-    def _expression(self, text: float | str) -> Expression:
-        if (text := str(text)) not in self._parsed:
-            self._parsed[text] = parse(text, ["n"])
-        return self._parsed[text]
-
-
-def _sizes(shape: Any) -> Sequence[Any]:
-    return [shape] if isinstance(shape, int | str) else list(shape)

@@ -8,10 +8,9 @@ from pathlib import Path
 from gpusim.cases.case import TOTALS, Case, timing_us
 from gpusim.cases.running import for_each, launched
 from gpusim.classic import compare
+from gpusim.classic import models as read_models
 from gpusim.devices import Device
 from gpusim.errors import GpusimError
-
-#: Counters that add up over launches, under their names in a prediction.
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,9 @@ def evaluate(
     score beside the shipped ones.
     """
     cases = list(cases)
-    results = for_each(cases, partial(_outcome, models=_checked(models)), changes, jobs)
+    if files := tuple(map(Path, models)):
+        read_models(files)  # refuses a bad model once, rather than in every case
+    results = for_each(cases, partial(_outcome, models=files), changes, jobs)
     return [
         Outcome(case, refused=str(each))
         if isinstance(each, GpusimError)
@@ -53,22 +54,11 @@ def evaluate(
     ]
 
 
-def _checked(models: Iterable[str | Path]) -> tuple[Path, ...]:
-    """Refuse a bad model now, rather than every case for it."""
-    files = tuple(map(Path, models))
-    if files:
-        from gpusim import classic
-
-        classic.models(files)
-    return files
-
-
 def _outcome(case: Case, machine: Device, models: Sequence[Path]) -> Outcome:
     if case.program:
         return Outcome(case, case.program(machine))
     compared = [
-        (each.weight, launched(compare, each, machine, case.cache, models=models))
-        for each in case.launches
+        (each.weight, launched(compare, each, machine, models=models)) for each in case.launches
     ]
     results = [(weight, comparison.prediction) for weight, comparison in compared]
     longest = max(results, key=lambda pair: pair[0] * pair[1].time_us)[1]

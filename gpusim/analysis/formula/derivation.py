@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import SupportsIndex
 
 import sympy
@@ -12,7 +11,7 @@ from gpusim import devices
 from gpusim.analysis.formula.closed_form import ALWAYS_SHOWN, Formula
 from gpusim.analysis.formula.counting import counts_of
 from gpusim.analysis.formula.equations import FIELD_OF, Term, model, needed, specialise
-from gpusim.analysis.formula.family import Family, Keys, Sizes, SymbolicShape, check_keys, family
+from gpusim.analysis.formula.family import Family, Keys, Sizes, family
 from gpusim.analysis.formula.fitting import Fitted, fit_counts
 from gpusim.analysis.formula.polynomials import TOLERANCE, Fit
 from gpusim.assumptions import Assumption
@@ -22,7 +21,8 @@ from gpusim.devices.spec import l2_cycle
 from gpusim.errors import GpusimError
 from gpusim.expressions import Expression
 from gpusim.frontends.binding import KernelLike, as_kernel
-from gpusim.launch.launch import Args, Launch, Shape
+from gpusim.launch.launch import Args, Launch
+from gpusim.launch.sizes import Shape, Size
 from gpusim.prediction.predict import Prepared, prepare
 from gpusim.ptx.modifiers import READS_MEMORY
 from gpusim.ptx.program import program_of
@@ -35,12 +35,12 @@ def formula(
     kernel: KernelLike,
     device: DeviceLike,
     *,
-    grid: SymbolicShape,
+    grid: Shape,
     block: Shape,
     symbols: Mapping[str, Keys] | None = None,
     args: Args = None,
     at: Sizes | None = None,
-    shared: int = 0,
+    shared: Size = 0,
     cache: str = "cold",
     registers: int | None = None,
 ) -> Formula:
@@ -52,12 +52,11 @@ def formula(
     """
     spec = devices.device(device)
     loaded = as_kernel(kernel, spec.compute_capability)
-    check_keys(symbols or {}, program_of(loaded))
-    launches = family(symbols or {}, grid, args, model().names())
+    launch = Launch(grid, block, args, shared, cache, registers)
+    launches = family(symbols or {}, launch, program_of(loaded), model().names())
 
     def prepared_at(sizes: Sizes) -> Prepared:
-        fixed = Launch(None, block, None, shared, cache, registers)
-        return prepare(loaded, spec, replace(fixed, **launches.launch(sizes)))
+        return prepare(loaded, spec, launches.at(sizes))
 
     examples = _examples(launches, {**launches.given, **(at or {})})
     prepared = prepared_at(examples[0])
@@ -85,7 +84,7 @@ def _examples(launches: Family, at: Sizes) -> list[Sizes]:
         sizes = dict.fromkeys(launches.names, 1 << _EXAMPLE_BITS[0])
         sizes |= dict.fromkeys(growing, 1 << bits) | {name: int(at[name]) for name in at}
         examples.insert(0, sizes)
-        if not growing or math.prod(launches.launch(sizes)["grid"]) >= _EXAMPLE_BLOCKS:
+        if not growing or launches.at(sizes).blocks >= _EXAMPLE_BLOCKS:
             break
     return examples
 

@@ -4,16 +4,16 @@ import keyword
 import math
 import re
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import sympy
 
 from gpusim.errors import GpusimError
-from gpusim.expressions import FUNCTIONS, Expression, evaluate, parse, symbol
+from gpusim.expressions import FUNCTIONS, Expression, symbol
 from gpusim.launch.arguments import Arguments
-from gpusim.launch.launch import Args, keyed
-from gpusim.launch.literals import outer_parts
+from gpusim.launch.launch import Launch, keyed
+from gpusim.launch.sizes import axes
 from gpusim.ptx.program import Program
 
 GRID = "grid"
@@ -21,23 +21,9 @@ GRID = "grid"
 MAX_SYMBOLS = 3
 
 Keys = str | int | Sequence[str | int]
-SymbolicShape = str | int | Sequence[str | int]
 Sizes = Mapping[str, int]
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,30}")
-_BUFFER = re.compile(r"\s*(\w+)\[(.*)\](.*)")
-
-
-@dataclass(frozen=True)
-class _Sized:
-    """An argument that follows the symbols: a number, or a buffer of that length."""
-
-    size: Expression
-    before: str = ""
-    after: str = ""
-
-    def at(self, sizes: Sizes) -> str:
-        return f"{self.before}{_whole(self.size, sizes)}{self.after}"
 
 
 @dataclass(frozen=True)
@@ -45,22 +31,32 @@ class Family:
     """The launches of one kernel at every size."""
 
     names: tuple[str, ...]
-    grid: tuple[Expression, ...]
-    args: Mapping[Any, Any]
+    launch: Launch  # whose sizes and arguments are text in the names
     given: Sizes  # the symbols whose arguments were given a number too
+    parameters: Sequence[str | None]  # the kernel's, by which a size may name other arguments
 
-    def launch(self, sizes: Sizes) -> dict[str, Any]:
-        """The ``grid`` and ``args`` at some sizes."""
-        args = {
-            key: value.at(sizes) if isinstance(value, _Sized) else value
-            for key, value in self.args.items()
-        }
-        return {"grid": tuple(_whole(size, sizes) for size in self.grid), "args": args}
+    def at(self, sizes: Sizes) -> Launch:
+        """The launch at some sizes."""
+        return self.launch.resolved(self.parameters, **sizes)
+
+    def symbolic(self, shape: object, option: str) -> list[Expression]:
+        """Each size of a shape, in the symbols."""
+        scope = self.launch.scope(self.parameters, **{name: symbol(name) for name in self.names})
+        scope.remedy = "name an argument with --symbol {0}=KEY"
+        sizes = [scope.expression(each, option, is_size=True) for each in axes(shape, option)]
+        if not all(isinstance(e, sympy.Expr) and not e.has(sympy.zoo, sympy.nan) for e in sizes):
+            raise GpusimError(f"{option} {shape}: give a size, such as 256 or n/256")
+        return sizes
+
+    @cached_property
+    def grid(self) -> list[Expression]:
+        """The grid in the symbols."""
+        return list(map(_rounded_up, self.symbolic(self.launch.grid, "--grid")))
 
     def period(self, name: str) -> int:
         """A size whose multiples fill the grid's blocks exactly."""
-        period = 1
-        for term in (each for size in self.grid for each in size.atoms(sympy.Mul)):
+        period, sizes = 1, [*self.grid, *map(_unrounded, self.grid)]
+        for term in (each for size in sizes for each in size.atoms(sympy.Mul)):
             factor, rest = term.as_coeff_Mul()
             if power := rest.as_powers_dict().get(symbol(name)):
                 for prime, times in sympy.factorint(sympy.denom(factor)).items():
@@ -72,7 +68,19 @@ class Family:
         return any(size.has(symbol(name)) for size in self.grid)
 
 
-def check_keys(symbols: Mapping[str, Keys], program: Program) -> None:
+def _rounded_up(size: Expression) -> Expression:
+    """``n/16`` is whole at every size that is traced, so it needs no ceiling in the formula."""
+    rounded = size.atoms(sympy.floor, sympy.ceiling)
+    whole = {each: sympy.Dummy(integer=True) for each in (*rounded, *size.free_symbols)}
+    is_whole = size.xreplace(whole).is_integer if rounded else size.as_coeff_Add()[0].is_Integer
+    return size if is_whole else sympy.ceiling(size)
+
+
+def _unrounded(size: Expression) -> Expression:
+    return size.replace(sympy.floor, lambda x: x).replace(sympy.ceiling, lambda x: x)
+
+
+def _check_keys(symbols: Mapping[str, Keys], program: Program) -> None:
     """Refuse a symbol for an argument that is not there, or is not a number."""
     arguments = Arguments(program, None)
     for name, keys in symbols.items():
@@ -87,30 +95,29 @@ def check_keys(symbols: Mapping[str, Keys], program: Program) -> None:
 
 
 def family(
-    symbols: Mapping[str, Keys], grid: SymbolicShape, args: Args, taken: Container[str]
+    symbols: Mapping[str, Keys], launch: Launch, program: Program, taken: Container[str]
 ) -> Family:
     """Read a launch. ``taken`` are the names that the equations use already."""
+    _check_keys(symbols, program)
     if len(symbols) > MAX_SYMBOLS:
         raise GpusimError(f"--symbol: give at most {MAX_SYMBOLS}, and numbers for the other sizes")
-    given = keyed(args).items()
     names = tuple(_checked_name(name, taken) for name in symbols)
-    bound = {str(key): _argument(value, names) for key, value in given if value is not None}
+    args = {str(key): value for key, value in keyed(launch.args).items() if value is not None}
     sizes = {}
     for name, keys in symbols.items():
         for key in _keys(keys):
-            if key in bound:
-                sizes[name] = _given_size(bound[key], f"--symbol {name}={key}")
-            bound[key] = _Sized(symbol(name))
-    found = Family(names, _grid(grid, names), bound, sizes)
+            if key in args:
+                sizes[name] = _given_size(args[key], f"--symbol {name}={key}")
+            args[key] = name
+    found = Family(names, replace(launch, args=args), sizes, program.kernel.parameter_names)
+    found.symbolic(launch.grid, "--grid")
+    for option, fixed in ("--block", launch.block or 1), ("--shared", launch.shared):
+        if any(each.free_symbols for each in found.symbolic(fixed, option)):
+            raise GpusimError(f"{option}: a formula is for one size of block; use no symbol here")
     for name in names:
         if not (_keys(symbols[name]) or found.in_grid(name)):
             raise GpusimError(f"--symbol {name}={GRID}: use {name} in --grid, or drop it")
     return found
-
-
-def _whole(size: Expression, sizes: Sizes) -> int:
-    """A quotient is rounded down, as in C."""
-    return math.floor(evaluate(size, sizes))
 
 
 def _given_size(value: object, option: str) -> int:
@@ -130,37 +137,3 @@ def _checked_name(name: str, taken: Container[str]) -> str:
 def _keys(keys: Keys) -> list[str]:
     parts = keys if isinstance(keys, list | tuple) else str(keys).split(",")
     return [key for each in parts if (key := str(each).strip()) != GRID]
-
-
-def _argument(value: Any, names: Sequence[str]) -> Any:
-    """Text that mentions a symbol, such as ``2*n`` or ``f32[n]:random``, follows it."""
-    if not isinstance(value, str) or value.startswith("@"):
-        return value
-    buffer = _BUFFER.fullmatch(value)
-    text = buffer[2] if buffer else value
-    if set(names).isdisjoint(re.findall(r"\b[A-Za-z]\w*", text)):
-        return value
-    size = _size(text, names, "--arg")
-    return _Sized(size, f"{buffer[1]}[", f"]{buffer[3]}") if buffer else _Sized(size)
-
-
-def _grid(grid: SymbolicShape, names: Sequence[str]) -> tuple[Expression, ...]:
-    if isinstance(grid, str):
-        parts: Sequence[object] = outer_parts(grid)
-    else:
-        parts = grid if isinstance(grid, Sequence) else [grid]
-    if not 1 <= len(parts) <= 3:
-        raise GpusimError(f"--grid {grid}: give one to three sizes, such as n/16,n/16")
-    return tuple(_size(str(part), names, "--grid") for part in parts)
-
-
-def _size(text: str, names: Sequence[str], option: str) -> Expression:
-    """A quotient that is never whole, such as C's ``(n + 255) / 256``, gets its floor."""
-    try:
-        size = parse(text, names)
-    except GpusimError as error:
-        hint = "" if names else " a symbol named by --symbol NAME=KEY"
-        raise GpusimError(f"{option}: {error}{hint}") from None
-    if not isinstance(size, sympy.Expr) or size.has(sympy.zoo, sympy.nan):
-        raise GpusimError(f"{option} {text}: give a size, such as 256 or ceil(n/256)")
-    return size if size.as_coeff_Add()[0].is_Integer else sympy.floor(size)

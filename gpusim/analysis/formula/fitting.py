@@ -73,7 +73,7 @@ def _strides(family: Family, job_at: Callable[[Sizes], Job], first: Sizes) -> di
     """
     strides = {}
     for name, step in first.items():
-        grid, larger = (family.launch({**first, name: 1 << bits})["grid"] for bits in (30, 31))
+        grid, larger = (family.at({**first, name: 1 << bits}).grid for bits in (30, 31))
         if grid == larger:
             threads = math.prod(grid) * job_at(first).launch.threads
             stride = math.lcm(step, threads * _STRIDES)

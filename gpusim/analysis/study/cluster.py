@@ -38,7 +38,9 @@ class Cluster(Generic[Task, Result]):
         from distributed.client import FutureCancelledError
 
         tasks = {
-            self._client.submit(_Call(self._function, task), pure=False, priority=-number): task
+            self._client.submit(
+                _BoundTask(self._function, task), pure=False, priority=-number
+            ): task
             for number, task in enumerate(task for group in groups for task in group)
         }
         for future in as_completed(tasks, loop=self._client.loop):
@@ -51,7 +53,7 @@ class Cluster(Generic[Task, Result]):
                 ) from None
 
 
-class _Call(Generic[Task, Result]):
+class _BoundTask(Generic[Task, Result]):
     """A task bound to its function. Dask would take apart the tuples in an argument."""
 
     __name__ = "gpusim"

@@ -12,8 +12,8 @@ import msgspec
 from gpusim._util import toml_files
 from gpusim._util.toml_files import Table
 from gpusim.analysis.study.definition import Study, Workload, define
-from gpusim.analysis.study.settings import Settings, Value, axes, fields_of, merged, settings
-from gpusim.devices.schema import suggestion
+from gpusim.analysis.study.settings import Settings, Value, axes, merged, relocated, settings
+from gpusim.devices.schema import fields_of, suggestion
 from gpusim.errors import GpusimError, inside
 
 FORMAT = 1
@@ -114,9 +114,9 @@ def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, o
 
 def _located(key: str, value: Value, folder: Path) -> Value:
     """A value with the path in it, if it has one, taken from ``folder``."""
+    if key.startswith("arg."):
+        value = relocated(value, folder.joinpath)
     if not isinstance(value, str):
         return value
-    if key.startswith("arg.") and value.startswith("@"):
-        return f"@{folder / value[1:]}"
     is_device_file = value.lower().endswith(".toml") and (key == "device" or fields_of(key))
     return str(folder / value) if key == "file" or is_device_file else value

@@ -3,28 +3,25 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from gpusim.analysis.study.points import Build, Call, Plan
-from gpusim.analysis.study.settings import Held, unwrapped
+from gpusim.analysis.study.points import Plan, Run
+from gpusim.analysis.study.settings import Held, array_files, unwrapped
 from gpusim.errors import GpusimError
-from gpusim.frontends import load
 from gpusim.launch.arguments import Arguments
+from gpusim.launch.launch import keyed
 from gpusim.ptx.kernel import Kernel
 from gpusim.ptx.program import program_of
 
 _TRIED_BUILDS = 8
-"""Some macros may not compile. A kernel is at fault only if so many builds all fail."""
+"""Some macros may not compile. A kernel is refused only if this many of its builds all fail."""
 
 
-def loaded(build: Build) -> Kernel:
-    """The kernel of a build."""
-    source, kernel, defines, arch = build
-    if isinstance(source, Held):
-        held: Kernel = source.value
-        return held
-    return load(source, kernel, defines=dict(defines), arch=arch)
+def loaded(run: Run) -> Kernel:
+    """The kernel of a run."""
+    build = run.launch.build
+    return build.source.value if isinstance(build.source, Held) else build.load(run.arch)
 
 
 def file_hash(path: str) -> str:
@@ -38,33 +35,28 @@ def file_hash(path: str) -> str:
 
 def checked_inputs(plan: Plan) -> dict[str, str]:
     """The hash of each source, header and array. Refuses an unknown kernel, argument or macro."""
-    calls = [run.call for point in plan.points for run in point.runs]
-    by_kernel: dict[str, dict[Build, Call]] = defaultdict(dict)
-    for call in calls:
-        names = [name for name, _ in call.args]
-        by_kernel[repr((*call.build[:2], names))].setdefault(call.build, call)
+    runs = [run for point in plan.points for run in point.runs]
+    by_kernel: dict[str, dict[str, Run]] = defaultdict(dict)
+    for run in runs:
+        kernel = *run.launch.build[:2], list(keyed(run.launch.args))
+        by_kernel[repr(kernel)].setdefault(run.build_key, run)
     sources = {name for each in by_kernel.values() for name in _sources(list(each.values()))}
-    values = {value for call in calls for _, value in call.args if isinstance(value, str)}
-    arrays = {value[1:] for value in values if value.startswith("@")}
+    arrays = {name for run in runs for name in array_files(run.launch.args)}
     _refuse_unknown_macros(plan, sources)
     return {name: file_hash(name) for name in sorted(sources | arrays)}
 
 
-def _sources(calls: Sequence[Call]) -> Iterator[str]:
-    """The files of one kernel, whose first build that loads is checked against its arguments."""
-    call, kernel = _first_loaded(calls[:: -(-len(calls) // _TRIED_BUILDS)])
-    Arguments(program_of(kernel), {key: unwrapped(value) for key, value in call.args})
-    if isinstance(call.build.source, str):
-        yield from (call.build.source, *kernel.headers)
-
-
-def _first_loaded(calls: Sequence[Call]) -> tuple[Call, Kernel]:
+def _sources(runs: Sequence[Run]) -> list[str]:
+    """The files of one kernel. Its first build that loads is checked against its arguments."""
     errors = []
-    for call in calls:
+    for run in runs[:: -(-len(runs) // _TRIED_BUILDS)]:
         try:
-            return call, loaded(call.build)
+            kernel, source = loaded(run), run.launch.build.source
         except GpusimError as error:
             errors.append(error)
+            continue
+        Arguments(program_of(kernel), unwrapped(run.launch.args))
+        return [source, *kernel.headers] if isinstance(source, str) else []
     raise errors[0]
 
 

@@ -2,18 +2,27 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import msgspec
 
 from gpusim._util.paths import cache_folder
 from gpusim.analysis.study.run_result import RunResult
+from gpusim.assumptions import Assumption, Kind
 from gpusim.errors import GpusimError
 
 FORMAT = 1
 
 _MAX_HEADER_BYTES = 1000
+_KINDS: dict[str, Kind] = {
+    "Registers": "registers",
+    "Tensor": "tensor",
+    "Spills": "compiler",
+    "This is a debug": "compiler",
+}
+"""How the assumptions of gpusim 0.1 begin, whose lines have no kinds. Its others are on data."""
 
 
 class _Header(msgspec.Struct):
@@ -34,7 +43,9 @@ class Journal:
         """Keep an outcome. Once this returns, it outlives the process."""
         self.outcomes[key] = outcome
         if self._file:
-            self._append(self._file, (key, outcome))
+            kinds = [each.kind for each in outcome.assumptions]
+            figures = msgspec.to_builtins(outcome, enc_hook=str) | {"kinds": kinds}
+            self._append(self._file, (key, figures))
 
     def _start(self, file: BinaryIO, header: _Header) -> None:
         file.seek(0)
@@ -46,7 +57,8 @@ class Journal:
         line = first
         for line in file:
             with suppress(msgspec.DecodeError):  # a line that a kill cut short is done again
-                self.outcomes.update([msgspec.json.decode(line, type=tuple[str, RunResult])])
+                key, figures = msgspec.json.decode(line, type=tuple[str, dict[str, Any]])
+                self.outcomes[key] = _outcome(figures)
         if not line.endswith(b"\n"):
             file.write(b"\n")
 
@@ -54,6 +66,16 @@ class Journal:
     def _append(file: BinaryIO, record: object) -> None:
         file.write(msgspec.json.encode(record) + b"\n")
         file.flush()
+
+
+def _outcome(figures: dict[str, Any]) -> RunResult:
+    kinds = iter(msgspec.convert(figures.get("kinds", []), list[Kind]))
+
+    def assumption(_: type, text: str) -> Assumption:
+        known = (kind for start, kind in _KINDS.items() if str(text).startswith(start))
+        return Assumption(next(chain(kinds, known), "data"), text)
+
+    return msgspec.convert(figures, RunResult, dec_hook=assumption)
 
 
 def _check(line: bytes, wanted: _Header, name: str) -> None:

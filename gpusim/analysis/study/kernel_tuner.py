@@ -5,9 +5,10 @@ import tempfile
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from unittest import mock
 
 import numpy as np
@@ -20,7 +21,7 @@ from gpusim.devices import DeviceLike
 from gpusim.errors import GpusimError
 from gpusim.frontends import load
 from gpusim.launch.launch import Launch
-from gpusim.prediction.predict import predict, prepare
+from gpusim.prediction.predict import examine, prepare
 from gpusim.ptx.kernel import Kernel
 from gpusim.result import Prediction
 from gpusim.trace.execution import run
@@ -28,7 +29,7 @@ from gpusim.trace.execution import run
 _INCLUDE = re.compile(r'^(\s*#\s*include\s*)["<](.+?)[">]', re.MULTILINE)
 _HARMLESS_OPTIONS = ("-D", "-I", "-O3", "-std", "--std", "-w", "-lineinfo")
 _TOO_LARGE = "too many resources requested for launch"
-"""The words for which Kernel Tuner skips a configuration rather than stops."""
+"""Kernel Tuner skips a configuration whose error has these words, instead of stopping."""
 
 
 @contextmanager
@@ -48,12 +49,6 @@ def simulated_gpu(device: DeviceLike, cache: str = "warm") -> Iterator[None]:
     # Kernel Tuner has no public way to add a backend.
     with mock.patch.object(core, "_select_default_cuda_backend", lambda: backend):
         yield
-
-
-class _Launch(NamedTuple):
-    kernel: Kernel
-    shape: Mapping[str, Any]  # grid, block and shared
-    args: Mapping[Any, Any]
 
 
 class _Backend:
@@ -77,7 +72,7 @@ class _Backend:
             warnings.warn(f"gpusim compiles without {' '.join(ignored)}", stacklevel=2)
         self._constants: Mapping[str, Any] = {}
         self._shared_bytes = 0
-        self._launch: _Launch | None = None
+        self._latest: tuple[Kernel, Launch] | None = None
         self._is_executed = True
         self.name = _name(self.machine, self.cache)
         self.units = {"time": "ms"}
@@ -111,24 +106,28 @@ class _Backend:
     def run_kernel(
         self, func: Kernel, gpu_args: Sequence[Any], threads: Any, grid: Any, stream: None = None
     ) -> None:
-        shape: dict[str, Any] = {"grid": grid, "block": threads, "shared": self._shared_bytes}
-        if self._launch is None or self._launch[:2] != (func, shape):
+        launch = Launch(grid, threads, None, self._shared_bytes, self.cache)
+        before = self._latest and (self._latest[0], replace(self._latest[1], args=None))
+        if before != (func, launch):
             try:
-                prepare(func, self.machine, Launch(**shape))
+                prepare(func, self.machine, launch)
             except GpusimError as error:
                 raise GpusimError(f"{_TOO_LARGE}: {error}") from None
-        self._launch = _Launch(func, shape, {**dict(enumerate(gpu_args)), **self._constants})
+        self._latest = func, replace(launch, args={**dict(enumerate(gpu_args)), **self._constants})
         self._is_executed = False
 
     def prediction(self) -> Prediction:
-        """That of the latest launch."""
-        assert self._launch
-        kernel, shape, args = self._launch
-        return predict(kernel, self.machine, args=args, cache=self.cache, **shape)
+        """The prediction of the latest launch."""
+        assert self._latest
+        kernel, launch = self._latest
+        return examine(prepare(kernel, self.machine, launch)).prediction
 
     def memcpy_dtoh(self, dest: Any, src: Any) -> None:
-        if self._launch and not self._is_executed:
-            run(self._launch.kernel, args=self._launch.args, **self._launch.shape)
+        if self._latest and not self._is_executed:
+            kernel, launch = self._latest
+            run(
+                kernel, grid=launch.grid, block=launch.block, args=launch.args, shared=launch.shared
+            )
             self._is_executed = True
         np.copyto(dest, src)
 
@@ -157,7 +156,7 @@ class _Backend:
 
 
 def _name(machine: devices.Device, cache_state: str) -> str:
-    """Kernel Tuner refuses a cache file whose device has another name, so this one is complete."""
+    """Kernel Tuner matches cache files by device name, so it holds all that times depend on."""
     spec = cache.digest(repr(devices.fields(machine)).encode())[:8]
     return f"gpusim {VERSION}: {machine.name} ({spec}), {cache_state} caches"
 
@@ -182,7 +181,7 @@ def _located(include: re.Match[str], folders: Sequence[Path]) -> str:
 
 @contextmanager
 def _source_file(text: str) -> Iterator[Path]:
-    """nvcc's output is cached by the source's path too, so that follows from the text."""
+    """The same text gets the same path, because the cache of nvcc's output is keyed by both."""
     path = cache.location("sources", text).with_suffix(".cu")
     if cache.write_bytes(path, text.encode()):
         yield path

@@ -1,17 +1,37 @@
 """Expand a study into its points, and each point into the predictions that it needs."""
 
+import hashlib
 import math
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from gpusim._util import progress
 from gpusim.analysis.study.definition import CASE, Study
-from gpusim.analysis.study.scope import Context, Scope
-from gpusim.analysis.study.settings import MAX_POINTS, Held, Settings, Value, digest, merged
+from gpusim.analysis.study.scope import Context, PointScope
+from gpusim.analysis.study.settings import (
+    MAX_POINTS,
+    Held,
+    Settings,
+    Value,
+    leaves,
+    mapped,
+    merged,
+    relocated,
+    unwrapped,
+)
+from gpusim.analysis.study.views import layout
 from gpusim.errors import GpusimError
+from gpusim.frontends.build import Build, KernelLaunch
+from gpusim.launch.launch import keyed
+from gpusim.launch.sizes import Dim3
 
 Label = bool | int | float | str
 
@@ -24,40 +44,56 @@ class Axis(NamedTuple):
     choices: list[Settings]
 
 
-class Build(NamedTuple):
-    """A kernel to load. ``arch`` is given only if it matters, which is for CUDA source."""
+@dataclass(frozen=True)
+class Run:
+    """One prediction. Its keys are spelled out because journals of format 1 hold their hashes."""
 
-    source: str | Held
-    kernel: str | None
-    defines: tuple[tuple[str, Value], ...]
-    arch: int | None
-
-
-class Call(NamedTuple):
-    """All that a trace depends on."""
-
-    build: Build
-    grid: tuple[int, ...]
-    block: tuple[int, ...]
-    shared: int
-    args: tuple[tuple[str, Value], ...]
-    warp_size: int
-
-
-class Run(NamedTuple):
-    """One prediction."""
-
-    call: Call
+    launch: KernelLaunch  # in which a loaded kernel or an array is a `Held`
     device: Held
-    changes: tuple[tuple[str, object], ...]
-    cache: str
-    registers: int | None
+    changes: dict[str, Any]
     exact: bool
 
     @property
+    def arch(self) -> int | None:
+        """The compute capability, if the kernel is CUDA source and so depends on it."""
+        source = self.launch.build.source
+        is_cuda = isinstance(source, str) and source.lower().endswith(".cu")
+        return self._field("compute_capability") if is_cuda else None
+
+    @cached_property
+    def build_key(self) -> str:
+        """Equal for runs that share a compiled kernel."""
+        source, kernel, defines = self.launch.build
+        macros = tuple(defines.items())
+        return f"Build(source={source!r}, kernel={kernel!r}, defines={macros}, arch={self.arch})"
+
+    @cached_property
+    def trace_key(self) -> str:
+        """Equal for runs that share a trace."""
+        launch, given = self.launch, keyed(self.launch.args)
+        args = tuple(mapped(_in_key, given).items())
+        views = layout([each for each in leaves(unwrapped(given)) if isinstance(each, np.ndarray)])
+        return (
+            f"Call(build={self.build_key}, grid={launch.grid}, block={launch.block}, "
+            f"shared={launch.shared}, args={args}, warp_size={self._field('warp_size')})"
+        ) + (f" views={views}" if views else "")
+
+    @cached_property
     def key(self) -> str:
-        """The same for two runs only if their results are."""
-        return digest(self)[:32]
+        """Equal only for runs with the same result."""
+        text = (
+            f"(Run(call={self.trace_key}, device={self.device.digest}, "
+            f"changes={tuple(self.changes.items())}, cache={self.launch.cache!r}, "
+            f"registers={self.launch.registers}, exact={self.exact}),)"
+        )
+        return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
+
+    def _field(self, name: str) -> int:
+        return int(self.changes.get(name, getattr(self.device.value, name)))
+
+
+def _in_key(argument: object) -> object:
+    return float(argument) if isinstance(argument, Fraction) else argument
 
 
 class Point(NamedTuple):
@@ -107,11 +143,13 @@ def _axes(study: Study) -> Iterator[Axis]:
 
 def _labels(values: Sequence[Value]) -> list[Label]:
     """Objects go by their names, and by their positions too where those are alike."""
-    names = [str(each) for each in values if isinstance(each, Held)]
-    is_clear = len(set(names)) == len(names)
+    names = {
+        at: str(mapped(str, each)) for at, each in enumerate(values) if not isinstance(each, Label)
+    }
+    is_clear = len(set(names.values())) == len(names)
     return [
-        each if not isinstance(each, Held) else f"{each}" if is_clear else f"{each} #{number}"
-        for number, each in enumerate(values, start=1)
+        each if isinstance(each, Label) else names[at] + f" #{at + 1}" * (not is_clear)
+        for at, each in enumerate(values)
     ]
 
 
@@ -121,55 +159,45 @@ def _point(
     """The point at some places, unless a condition leaves it out."""
     chosen = [axis.choices[place] for axis, place in zip(axes, places, strict=True)]
     scopes = [
-        Scope(merged(each.settings, study.changes, *chosen), context) for each in study.workloads
+        PointScope(merged(each.settings, study.changes, *chosen), context)
+        for each in study.workloads
     ]
-    if all(scopes[0].number("where", condition) for condition in study.where):
-        cost = scopes[0].number("cost", study.cost) if study.cost else None
-        yield Point(places, tuple(_run(scope, study.exact) for scope in scopes), cost)
+    if all(scopes[0].number(condition, "where") for condition in study.where):
+        cost = scopes[0].number(study.cost, "cost") if study.cost else None
+        runs = (Run(_launch(each), each.base, each.changes, study.exact) for each in scopes)
+        yield Point(places, tuple(runs), float(cost) if isinstance(cost, Fraction) else cost)
 
 
-def _run(scope: Scope, exact: bool) -> Run:
-    cache, registers = scope.settings.get("cache", "cold"), scope.settings.get("registers")
-    if str(cache).lower() not in ("cold", "warm"):
-        raise GpusimError(f"cache cannot be {cache!r}; give cold or warm")
-    block = scope.shape("block")
-    args = tuple((key, _argument(scope, key, value)) for key, value in scope.members("arg").items())
-    shared = scope.whole("shared", scope.settings.get("shared", 0))
-    warp_size = scope.changes.get("warp_size", scope.base.value.warp_size)
-    return Run(
-        Call(_build(scope), _grid(scope, block), block, shared, args, warp_size),
-        scope.base,
-        tuple(scope.changes.items()),
-        str(cache).lower(),
-        None if registers is None else scope.whole("registers", registers),
-        exact,
-    )
+def _launch(scope: PointScope) -> KernelLaunch:
+    given = scope.settings
+    if (cache := str(given.get("cache", "cold")).lower()) not in ("cold", "warm"):
+        raise GpusimError(f"cache cannot be {given['cache']!r}; give cold or warm")
+    block = scope.shape_of("block")
+    args = {
+        key: scope.argument(relocated(value, _absolute), f"arg.{key}")
+        for key, value in scope.members("arg").items()
+    }
+    shared = scope.size(str(given.get("shared", 0)), "shared")
+    registers = scope.size(str(given["registers"]), "registers") if "registers" in given else None
+    grid = _grid(scope, block)
+    return KernelLaunch(grid, block, args, shared, cache, registers, build=_build(scope))
 
 
-def _build(scope: Scope) -> Build:
+def _build(scope: PointScope) -> Build:
     source, kernel = scope.required("file"), scope.settings.get("kernel")
-    defines = tuple(scope.members("define").items())
-    if isinstance(source, Held):
-        if defines or kernel:
-            raise GpusimError(f"{source} is loaded already; to choose macros, give its file")
-        return Build(source, None, (), None)
-    arch = scope.changes.get("compute_capability", scope.base.value.compute_capability)
-    is_cuda = str(source).lower().endswith(".cu")
-    name = None if kernel is None else str(kernel)
-    return Build(_absolute(str(source)), name, defines, arch if is_cuda else None)
+    defines = scope.members("define")
+    if not isinstance(source, Held):
+        return Build(_absolute(str(source)), None if kernel is None else str(kernel), defines)
+    if defines or kernel:
+        raise GpusimError(f"{source} is loaded already; to choose macros, give its file")
+    return Build(source)
 
 
-def _grid(scope: Scope, block: tuple[int, ...]) -> tuple[int, ...]:
+def _grid(scope: PointScope, block: Dim3) -> tuple[int, ...]:
     if "size" not in scope.settings:
-        return scope.shape("grid")
-    pairs = zip(scope.shape("size"), block, strict=True)
+        return scope.shape_of("grid")
+    pairs = zip(scope.shape_of("size"), block, strict=True)
     return tuple(-(-threads // max(side, 1)) for threads, side in pairs)
-
-
-def _argument(scope: Scope, key: str, value: Value) -> Value:
-    if isinstance(value, str) and value.startswith("@"):
-        return f"@{_absolute(value[1:])}"
-    return scope.argument(key, value)
 
 
 def _absolute(path: str) -> str:

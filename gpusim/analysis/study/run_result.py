@@ -2,6 +2,8 @@
 
 import msgspec
 
+from gpusim.assumptions import Assumption
+
 
 class RunResult(msgspec.Struct, frozen=True):
     """A prediction's main figures, or else the reason why the launch was refused."""
@@ -12,6 +14,6 @@ class RunResult(msgspec.Struct, frozen=True):
     registers_per_thread: int = 0
     dram_bytes: int = 0
     sampling_error: float = 0.0
-    assumptions: tuple[str, ...] = ()
+    assumptions: tuple[Assumption, ...] = ()
     kernel: str = ""
     refused: str | None = None

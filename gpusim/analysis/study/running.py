@@ -1,4 +1,4 @@
-"""Predict a study's points: in parallel, each distinct run once, and so that none is lost."""
+"""Predict a study's points in parallel. Each distinct run is made once, and journalled."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -62,7 +62,7 @@ class Runner:
         self._resumed = len(kept.outcomes)
 
     def predict(self, points: Sequence[Point]) -> None:
-        """Make sure that some points have their outcomes."""
+        """Predict whichever runs of these points are missing."""
         runs = {run.key: run for point in points for run in point.runs}
         missing = [run for key, run in runs.items() if key not in self._journal.outcomes]
         tasks = [Task(run, VERSION, self._checked.inputs) for run in missing]
@@ -82,8 +82,8 @@ def _groups(tasks: Iterable[Task]) -> list[list[Task]]:
     """The tasks of each build, with those that share a trace next to each other."""
     builds: dict[str, dict[str, list[Task]]] = defaultdict(lambda: defaultdict(list))
     for task in tasks:
-        builds[repr(task.run.call.build)][repr(task.run.call)].append(task)
-    return [[task for same in calls.values() for task in same] for calls in builds.values()]
+        builds[task.run.build_key][task.run.trace_key].append(task)
+    return [[task for same in traces.values() for task in same] for traces in builds.values()]
 
 
 def study_of(source: object, device: object = None, **options: Any) -> Study:
@@ -92,7 +92,7 @@ def study_of(source: object, device: object = None, **options: Any) -> Study:
 
 
 def check(study: Study) -> Checked:
-    """Refuse all that can be found wrong with a study without predicting anything."""
+    """Find every error in a study that shows without predicting anything."""
     planned = plan(study)
     return Checked(planned, checked_inputs(planned))
 

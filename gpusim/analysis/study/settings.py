@@ -4,18 +4,19 @@ import hashlib
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
 
+from gpusim.analysis.study.views import View
 from gpusim.devices import Device, fields
-from gpusim.devices.schema import FIELDS, field_name, suggestion
+from gpusim.devices.schema import FIELDS, field_name, fields_of, suggestion
 from gpusim.errors import GpusimError
 from gpusim.launch.literals import outer_parts
+from gpusim.launch.sizes import refuse_thousands
 from gpusim.ptx.kernel import Kernel
 
 MAX_POINTS = 100_000
@@ -30,7 +31,7 @@ _RANGE = re.compile(r"(-?\d+):(-?\d+):(\*?)(\d+)")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Held:
-    """A kernel, a device or an array. Its ``repr`` stands for its whole content."""
+    """A kernel, a device or an array, with a label and a hash. Its ``repr`` is the hash."""
 
     value: Any
     name: str
@@ -42,8 +43,13 @@ class Held:
     def __str__(self) -> str:
         return self.name
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        value = View(self.value) if isinstance(self.value, np.ndarray) else self.value
+        return Held, (value, self.name, self.digest)
 
-Value = bool | int | float | str | Held
+
+Value = bool | int | float | str | Held | list[Any] | dict[Any, Any]
+"""Only an argument can be a list (a table of pointers) or a dictionary (a struct)."""
 Settings = Mapping[str, Value]
 
 
@@ -52,9 +58,39 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()
 
 
+def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    """A value with a function applied to it, or to everything in its lists and dictionaries."""
+    if isinstance(value, dict):
+        return {key: mapped(function, each) for key, each in value.items()}
+    return [mapped(function, each) for each in value] if type(value) is list else function(value)
+
+
+def leaves(value: Any) -> list[Any]:
+    """Everything that `mapped` visits."""
+    found: list[Any] = []
+    mapped(found.append, value)
+    return found
+
+
 def unwrapped(value: object) -> Any:
     """A value as the rest of gpusim takes it."""
-    return value.value if isinstance(value, Held) else value
+    return mapped(lambda each: each.value if isinstance(each, Held) else each, value)
+
+
+def array_files(value: Any) -> list[str]:
+    """The paths after ``@`` in an argument."""
+    return [each[1:] for each in leaves(value) if isinstance(each, str) and each.startswith("@")]
+
+
+def relocated(value: Any, locate: Callable[[str], object]) -> Any:
+    """An argument with another path in place of each one after ``@``."""
+
+    def moved(each: Any) -> Any:
+        for path in dict.fromkeys(array_files(each)):
+            each = each.replace(f"@{path}", f"@{locate(path)}")
+        return each
+
+    return mapped(moved, value)
 
 
 def key_name(text: object) -> str:
@@ -72,13 +108,6 @@ def key_name(text: object) -> str:
         f"field, one of {', '.join(PLAIN_KEYS)}, arg.{name} for a kernel argument, "
         f"define.{name} for a macro, or var.{name} for a name in expressions."
     )
-
-
-def fields_of(key: str) -> list[str]:
-    """The device fields that a key stands for: one, or those that match one such as ``dram.*``."""
-    if "*" in key:
-        return [name for name in FIELDS if fnmatchcase(name, key)]
-    return [key] if key in FIELDS else []
 
 
 def settings(given: Mapping[Any, object]) -> dict[str, Value]:
@@ -116,6 +145,9 @@ def plain_value(key: str, value: object) -> Value:
             array = np.asarray(value)
             content = hashlib.sha256(array.tobytes()).hexdigest()
             return Held(value, f"array{list(array.shape)}", digest(array.dtype, content))
+        case list() | dict() if key.startswith("arg."):
+            table: Value = mapped(lambda each: plain_value(key, each), value)
+            return table
         case list() | tuple() | np.ndarray():
             sizes = [plain_value(key, each) for each in value]
             is_shape = key in SHAPES and all(isinstance(each, int) for each in sizes)
@@ -155,7 +187,10 @@ def _named(given: Mapping[Any, object]) -> dict[str, object]:
 
 def _values(key: str, given: object) -> list[Value]:
     if isinstance(given, str):
-        given = [each for part in outer_parts(given) if part for each in _expanded(key, part)]
+        parts = outer_parts(given)
+        if not key.startswith("define."):  # to C, 010 is octal
+            refuse_thousands(parts, key)
+        given = [each for part in parts if part for each in _expanded(key, part)]
     if isinstance(given, range) and given[MAX_POINTS:]:
         raise _too_many(key)
     values = [plain_value(key, each) for each in given] if isinstance(given, Iterable) else []

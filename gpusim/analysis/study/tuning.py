@@ -19,14 +19,15 @@ from gpusim.analysis.study.running import (
     some_launched,
     study_of,
 )
-from gpusim.analysis.study.scope import shape_parts
 from gpusim.analysis.study.settings import merged
 from gpusim.errors import GpusimError
+from gpusim.launch.sizes import axes
 
 _LINES = (32, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
 _WIDTHS, _HEIGHTS, _DEPTHS = (8, 16, 32, 64, 128, 256), (1, 2, 4, 8, 16, 32), (1, 2, 4, 8)
 _THREADS = range(64, 1025)
 _EXPLORED_SHARE = 0.4
+"""The share of a budget that is spent on random points, before the hill climb."""
 
 
 def tune(
@@ -60,7 +61,7 @@ def check_space(study: Study) -> Checked:
             "to try block sizes, give the threads to cover with --size, or a --grid that "
             "depends on block.x; or else give --block"
         )
-    return check(define(study, vary={"block": usual_blocks(len(shape_parts(extent)))}))
+    return check(define(study, vary={"block": usual_blocks(len(axes(str(extent), "size")))}))
 
 
 def usual_blocks(dimensions: int) -> list[tuple[int, ...]]:
@@ -91,7 +92,7 @@ def _time_us(row: Row) -> float:
 
 
 def _climb(running: Runner, points: Sequence[Point], budget: int) -> list[Point]:
-    """Predict some points, and say which. The same study always leads to the same ones."""
+    """Hill-climb from random points, with a fixed seed. Returns the points that were predicted."""
     untried = {point.places: point for point in random.Random(0).sample(points, len(points))}
     times_us: dict[tuple[int, ...], float] = {}
     tried: list[Point] = []

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 from gpusim._util.version import VERSION
 from gpusim.analysis.study.inputs import file_hash, loaded
-from gpusim.analysis.study.points import Build, Run
+from gpusim.analysis.study.points import Run
 from gpusim.analysis.study.run_result import RunResult
 from gpusim.analysis.study.settings import unwrapped
 from gpusim.analysis.study.traces import RememberingTracer
 from gpusim.errors import GpusimError
-from gpusim.launch.launch import Launch
 from gpusim.ptx.kernel import Kernel
 from gpusim.result import Prediction
 
@@ -70,32 +69,26 @@ def _saved_ns(name: str) -> int:
     return Path(name).stat().st_mtime_ns
 
 
-def _kernel(build: Build) -> Kernel:
-    if repr(build) not in _latest.kernels:
-        _latest.kernels = {repr(build): loaded(build)}
-    return _latest.kernels[repr(build)]
-
-
 def _predicted(run: Run) -> Prediction:
-    from gpusim.prediction.predict import (  # a process that only hands out work needs none
-        examine,
-        prepare,
-    )
+    # Imported late, since a process that only hands out work needs no simulator.
+    from gpusim.prediction.predict import examine, prepare
 
-    call, machine = run.call, run.device.value.replace(dict(run.changes))
-    args = {key: unwrapped(value) for key, value in call.args}
-    launch = Launch(call.grid, call.block, args, call.shared, run.cache, run.registers)
-    prepared = prepare(_kernel(call.build), machine, launch)
-    tracer = _latest.tracers.get(repr(call))
+    if run.build_key not in _latest.kernels:
+        _latest.kernels = {run.build_key: loaded(run)}
+    launch = replace(run.launch, args=unwrapped(run.launch.args))
+    prepared = prepare(
+        _latest.kernels[run.build_key], run.device.value.replace(run.changes), launch
+    )
+    tracer = _latest.tracers.get(run.trace_key)
     if tracer is None or tracer.program is not prepared.job.program:
         tracer = RememberingTracer(prepared.job.tracer)
-        _latest.tracers = {repr(call): tracer}
+        _latest.tracers = {run.trace_key: tracer}
     job = replace(prepared.job, tracer=tracer)
     return examine(prepared._replace(job=job), run.exact).prediction
 
 
 def _outcome(prediction: Prediction) -> RunResult:
-    """The note on sampling differs from point to point, so a figure takes its place."""
+    """The assumption about sampling differs at every point, so only its error is kept."""
     counters = prediction.counters
     return RunResult(
         time_us=prediction.time_us,
@@ -104,6 +97,6 @@ def _outcome(prediction: Prediction) -> RunResult:
         registers_per_thread=prediction.launch.registers_per_thread,
         dram_bytes=counters.dram_read_bytes + counters.dram_write_bytes,
         sampling_error=prediction.sampling.relative_error,
-        assumptions=tuple(str(each) for each in prediction.assumptions if each.kind != "sampling"),
+        assumptions=tuple(each for each in prediction.assumptions if each.kind != "sampling"),
         kernel=prediction.kernel,
     )

@@ -256,7 +256,7 @@ def test_blocks_may_wait_for_earlier_blocks():
         ({"shared": -1}, "--shared -1"),
         ({"grid": 0}, "--grid 0"),
         ({"grid": (1, 65536)}, "CUDA allows at most"),
-        ({"block": "256"}, "--block '256'"),
+        ({"block": "2.5"}, "--block '2.5'"),
         ({"registers": 0}, "--registers 0"),
         ({"cache": "hot"}, "cold or warm"),
         ({"args": {9: 1}}, "no such argument"),

@@ -254,7 +254,7 @@ def test_a_plain_csv_of_measurements():
         {"sm.clock_mhz": "base"},
         {"global_load_sectors": 512},
     )
-    assert (launch.shared, launch.registers, launch.defines) == (512, 40, {"STEP": "2"})
+    assert (launch.shared, launch.registers, launch.build.defines) == (512, 40, {"STEP": "2"})
     assert (second.measured_us, second.cache, second.timing) == (3.25, "cold", "profiler")
     assert (second.device, second.settings) == ("t4", {"sm.clock_mhz": 1200})
 

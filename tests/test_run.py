@@ -286,7 +286,7 @@ def test_bad_kernels(execute, body, words, monkeypatch):
 @BOTH
 @pytest.mark.parametrize(
     "launch",
-    [{"grid": 0}, {"grid": 1.5}, {"grid": (1, 65536)}, {"block": "32"}, {"shared": -1}],
+    [{"grid": 0}, {"grid": 1.5}, {"grid": (1, 65536)}, {"block": "3.2"}, {"shared": -1}],
 )
 def test_bad_launches(execute, launch):
     with pytest.raises(GpusimError, match=f"--{next(iter(launch))}"):

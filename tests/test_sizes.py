@@ -5,12 +5,15 @@ import math
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 import pytest
+from commands import output, refusal
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from launches import CORPUS
 
 import gpusim
 from gpusim import GpusimError
@@ -20,8 +23,6 @@ from gpusim.launch.launch import Launch
 from gpusim.launch.sizes import axes
 from gpusim.system.offload import Offload
 from gpusim.validate import own_cases
-from tests.commands import output, refusal
-from tests.launches import CORPUS
 
 SAXPY = CORPUS / "nvcc/saxpy.ptx"
 
@@ -114,7 +115,7 @@ def test_other_quotients(grid, expected):
 
 
 def test_sizes_name_arguments_by_any_of_their_keys():
-    kernel = gpusim.load("examples/saxpy.cu")
+    kernel = replace(gpusim.load(SAXPY), parameter_names=("count", "a", "x", "y"))
     count, _, x, _ = kernel.parameter_names
     for args in ([1000, 2.0, f"f32[{count}]"], {count: "1000", x: "f32[arg.0]"}):
         launch = Launch(f"{count}/block.x", "arg.0/10", args, "block.x/3").checked(kernel)

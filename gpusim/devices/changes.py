@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from gpusim.devices.schema import FIELDS, by_field, checked, fields
+from gpusim.devices.schema import FIELDS, by_field, checked, fields, suggestion
 from gpusim.devices.spec import Device, Origin, l2_cycle
 from gpusim.errors import GpusimError
 
@@ -93,12 +93,18 @@ def resolve(
     values = {}
     for name, value in by_field(changes).items():
         text, own = str(value).strip().lower(), attrgetter(name)(device)
-        if text.endswith(".toml") or (text[:1].isalpha() and text in files.names()):
+        boards = files.names() if isinstance(value, str) and text[:1].isalpha() else []
+        if isinstance(value, Device):
+            value = attrgetter(name)(value)
+        elif text in boards or text.endswith(".toml"):
             value = attrgetter(name)((load or files.device)(str(value).strip()))
         elif (factor := _MULTIPLE.fullmatch(text)) and type(own) in (int, float):
-            # Nine decimals hide the last bit, by which 1.1 x 3 is not 3.3.
+            # Rounding to nine decimals makes 1.1 times 3 come to 3.3.
             value = round(own * float(factor[1]), None if isinstance(own, int) else 9)
-        values[name] = "base" if _is_base(name, value) else checked(name, value)
+        try:
+            values[name] = "base" if _is_base(name, value) else checked(name, value)
+        except GpusimError as error:
+            raise GpusimError(f"{error}{suggestion(text, boards)}") from None
     return values
 
 

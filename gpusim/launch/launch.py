@@ -100,9 +100,10 @@ class Launch:
         if kernel and block is None:
             raise GpusimError(f"{kernel.name} does not fix the size of its blocks; give block")
         launch = replace(self, block=block).resolved(kernel.parameter_names if kernel else ())
-        for option, shape in ("--grid", launch.grid), ("--block", launch.block):
-            if not isinstance(shape, tuple) or min(shape) < 1:
-                raise bad_shape(shape, option)
+        if not isinstance(launch.grid, tuple) or min(launch.grid) < 1:
+            raise bad_shape(self.grid, "--grid")
+        if not launch.block or min(launch.block) < 1:
+            raise bad_shape(block, "--block")
         _check_limits(launch)
         if kernel is None:
             return launch

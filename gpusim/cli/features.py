@@ -1,6 +1,6 @@
 """``gpusim features`` and ``gpusim cluster``: many launches at once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +27,7 @@ table_options = options.together(
 
 
 def table_of(
-    path: Path, changes: Sequence[str], jobs: int | None, needs_times: bool = False, **choice: Any
+    path: Path, changes: dict[str, str], jobs: int | None, needs_times: bool = False, **choice: Any
 ) -> "FeatureTable":
     """Read a saved feature table, or compute one from a file or folder of launches."""
     from gpusim.characterize import table
@@ -42,7 +42,7 @@ def table_of(
         return table.read_table(path)
     with progress_shown():
         cases = chosen_cases(path, needs_times, **choice)
-        found = table.feature_table(cases, options.pairs(changes, "--set"), jobs)
+        found = table.feature_table(cases, changes, jobs)
     for line in found.refused:
         click.echo(printable(f"Left out {line}"), err=True)
     return found

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from gpusim.cli.cases import case_options, chosen_cases
-from gpusim.cli.options import jobs_option, model_option, pairs
+from gpusim.cli.options import jobs_option, model_option
 from gpusim.cli.output import show, show_json
 from gpusim.cli.progress_bar import progress_shown
 from gpusim.errors import GpusimError
@@ -24,7 +24,7 @@ _COLUMNS = 120
 @click.option("--json", "as_json", is_flag=True, help="Print the summary and every row as JSON.")
 def validate(
     path: Path | None,
-    changes: tuple[str, ...],
+    changes: dict[str, str],
     models: tuple[str, ...],
     rows: bool,
     plot: str | None,
@@ -45,7 +45,7 @@ def validate(
     targets = documents.checked({"--plot": plot}, filter(None, (path, choice["source"])))
     with progress_shown():
         cases = chosen_cases(path, **choice)
-        outcomes = evaluate(cases, pairs(changes, "--set"), jobs, models)
+        outcomes = evaluate(cases, changes, jobs, models)
     if own and all(outcome.refused for outcome in outcomes):
         raise GpusimError(outcomes[0].refused)
     if as_json:

@@ -13,6 +13,7 @@ from gpusim._util.spreadsheet import csv_text
 from gpusim.analysis.study.definition import Workload
 from gpusim.analysis.study.points import Label, Plan, Point
 from gpusim.analysis.study.run_result import RunResult
+from gpusim.assumptions import Assumption
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -38,7 +39,7 @@ class Sweep(Displayable):
     rows: Sequence[Row]
     suite: Sequence[str]
     cost: str
-    assumptions: Sequence[str]
+    assumptions: Sequence[Assumption]
     resumed: int
 
     @property

@@ -19,6 +19,7 @@ import gpusim
 from gpusim import GpusimError
 from gpusim.analysis.study.points import plan
 from gpusim.analysis.study.running import study_of
+from gpusim.cases.table import Row
 from gpusim.launch.launch import Launch
 from gpusim.launch.sizes import axes
 from gpusim.system.offload import Offload
@@ -132,6 +133,8 @@ def test_sizes_name_arguments_by_any_of_their_keys():
         ("f32[n/4, 2]:random:mapped", "f32[3,2]:random:mapped"),
         ("f16[n*n]:box=8x8", "f16[100]:box=8x8"),
         ("a[n/4:]", "a[3:]"),
+        ("a[1:2*n]", "a[1:20]"),
+        ("&a[n]", "&a[10]"),
         ("[a,&b,f32[n],a[n:],@n[n].npy]", "[a,&b,f32[10],a[10:],@n[n].npy]"),
         (["a", "f32[n]"], ["a", "f32[10]"]),
         ({"rows": "2*n"}, {"rows": 20}),
@@ -248,6 +251,12 @@ def read(tmp_path):
 )
 def test_shapes_in_cells(read, cells, grid):
     assert read(*cells).grid == grid
+
+
+def test_arguments_in_a_cell():
+    pairs = {"rows": "[a,b[4:]]", "v.dims[1]": "4", "m": "f16[8,8]:box=8x8", "1": "&0"}
+    text = "rows=[a, b[4:]] v.dims[1] = 4; m=f16[8, 8]:box=8x8 1=&0"
+    assert Row("", {"args": text}).pairs("args") == pairs
 
 
 @pytest.mark.parametrize(

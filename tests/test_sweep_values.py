@@ -10,7 +10,10 @@ from launches import CORPUS
 import gpusim
 from gpusim import GpusimError
 from gpusim.analysis.study import points, running
-from gpusim.analysis.study.settings import Held, unwrapped
+from gpusim.analysis.study.settings import Held
+from gpusim.launch.memory import DeviceMemory
+from gpusim.system.offload import Offload
+from gpusim.validate import evaluate, own_cases
 
 SAXPY = CORPUS / "nvcc/saxpy.ptx"  # (n, a, x, y)
 
@@ -97,7 +100,7 @@ def test_references_tables_and_fields_pass_through():
 def test_views_reach_a_worker_as_views():
     whole = np.arange(64, dtype=np.float32).reshape(8, 8)
     run = run_of(x=whole[:4], y=whole[2:], rows=[whole[7], whole.T], z=whole)
-    args = unwrapped(pickle.loads(pickle.dumps(run)).launch.args)
+    args = pickle.loads(pickle.dumps(run)).launch.args
     arrays = args["x"], args["y"], *args["rows"]
     assert [each.ctypes.data - args["z"].ctypes.data for each in arrays] == [0, 64, 224, 0]
     assert np.array_equal(args["rows"][1], whole.T)
@@ -110,8 +113,54 @@ def test_equal_arrays_differ_if_they_lie_differently():
     assert len({run_of(x=x, y=y).key for x, y in pairs}) == len(pairs)
 
 
-def test_overlapping_arrays_with_no_common_owner_are_refused():
-    memory = bytearray(256)
-    args = [32, 1.0, *(np.frombuffer(memory, np.float32) for _ in "xy")]
-    with pytest.raises(GpusimError, match="slice both from one array"):
-        gpusim.sweep(SAXPY, "t4", grid=1, block=32, args=args, jobs=1)
+N = 1 << 14
+LAUNCH = {"grid": N // 256, "block": 256}
+
+
+def dram_bytes(x, y):
+    counters = gpusim.predict(SAXPY, "t4", args=[N, 2.0, x, y], **LAUNCH).counters
+    return counters.dram_read_bytes + counters.dram_write_bytes
+
+
+def swept_bytes(x, y, **options):
+    vary = {"dram.latency_ns": "1x,2x"}
+    result = gpusim.sweep(SAXPY, "t4", args=[N, 2.0, x, y], vary=vary, **LAUNCH, **options)
+    return result.rows[0]["dram_bytes"]
+
+
+def test_workers_predict_overlapping_arrays_as_one_buffer():
+    memory = bytearray(4 * N + 128)
+    x, y = (np.frombuffer(memory, np.float32, N, offset) for offset in (0, 128))
+    assert swept_bytes(x, y, jobs=2) == dram_bytes(x, y) < dram_bytes(x.copy(), y.copy())
+
+
+def test_pointers_stay_in_this_process(tmp_path):
+    x = DeviceMemory().allocate(f"f32[{N}]")
+    assert swept_bytes(x, x, jobs=2) == dram_bytes(x, x)
+    with pytest.raises(GpusimError, match="cannot go to a cluster or a journal"):
+        swept_bytes(x, x, journal=tmp_path / "journal")
+
+
+def test_the_path_of_a_mapped_file_starts_from_the_study(tmp_path):
+    np.save(tmp_path / "x.npy", np.zeros(32, np.float32))
+    (path := tmp_path / "study.toml").write_text(
+        f'format = 1\n[[kernels]]\nfile = "{SAXPY.as_posix()}"\ngrid = 1\nblock = 32\n'
+        'arg = {0 = 32, 2 = "@x.npy:mapped", 3 = "&2"}'
+    )
+    assert tmp_path / "x.npy" in running.check(running.study_of(path, "t4")).files
+
+
+def test_offload_formula_and_validate_take_references(tmp_path):
+    args = {0: "n", 1: "1/3", 2: "f32[n+64]", 3: "&2[n/n:]"}
+    apart = Offload(SAXPY, "t4", "n/256", 256, args | {3: "f32[n]"}).run(1 << 18)
+    assert Offload(SAXPY, "t4", "n/256", 256, args).run(1 << 18).time_us < apart.time_us
+    mapped = Offload(SAXPY, "t4", "n/256", 256, args | {3: "f32[n]:mapped"}).run(1 << 18)
+    assert mapped.time_us > apart.time_us
+    assert gpusim.formula(SAXPY, "t4", grid="n/256", block=256, args=args, symbols={"n": "grid"})(
+        n=N
+    )
+    (path := tmp_path / "times.csv").write_text(
+        f'grid,block,time_us,args\narg.0/256,256,5,"0={N} 2=f32[arg.0] 3=&2"\n'
+    )
+    (outcome,) = evaluate(own_cases(path, SAXPY, device="t4"), jobs=1)
+    assert outcome.counters["dram_bytes"] == dram_bytes(f"f32[{N}]", "&2")

@@ -40,7 +40,8 @@ def for_each(
         groups[repr(build), machine.compute_capability].append((key, case, machine))
     results: dict[str, Result | GpusimError] = {}
     progress.report("Predicting", 0)
-    with Pool(partial(_attempt, work), jobs) as pool:
+    is_local = any(each.is_local for case in cases for each in case.launches)
+    with Pool(partial(_attempt, work), 1 if is_local else jobs) as pool:
         for (key, _, _), result in pool.completed(groups.values()):
             results[key] = result
             progress.report("Predicting", len(results) / len(distinct))

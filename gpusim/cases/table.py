@@ -117,10 +117,11 @@ class Row:
 
     def pairs(self, column: str) -> dict[str, str]:
         """The cell's ``KEY=VALUE`` pairs, which spaces or semicolons separate."""
-        items = re.sub(r"\s*=\s*", "=", self.get(column)).replace(";", " ").split()
-        if wrong := [item for item in items if not re.fullmatch(r"[^=]+=[^=]+", item)]:
+        text = re.sub(r",\s+(?=[^=;]*\])", ",", self.get(column))  # as in rows=[a, b]
+        items = re.sub(r"\s*=\s*", "=", text).replace(";", " ").split()
+        if wrong := [item for item in items if not re.fullmatch(r"[^=]+=[^=:]*(:.*)?(?<!=)", item)]:
             raise self.error(f"{column} has '{wrong[0]}'. Write pairs such as n=1024;k=3.")
-        return dict(item.split("=") for item in items)
+        return dict(item.split("=", 1) for item in items)
 
 
 def _readings(text: str) -> dict[str, float]:

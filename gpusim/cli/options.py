@@ -193,5 +193,6 @@ def load_kernel(
 
 def input_files(file: str, device: str | None, args: dict[str, str]) -> list[str]:
     """The names in the options that may be files to read, and so must not be written."""
-    arrays = (value[1:] for value in args.values() if value.startswith("@"))
-    return list(filter(None, (file, device, *arrays)))
+    from gpusim.launch.literals import files_of
+
+    return list(filter(None, (file, device, *(n for v in args.values() for n in files_of(v)))))

@@ -24,7 +24,7 @@ Dim3 = tuple[int, int, int]
 Size = int | str
 Shape = Size | Sequence[Size]
 
-BUFFER = re.compile(r"(?:^|(?<=[\[,]))(\s*&?[\w.+]+\[)([^\[\]]+?)(:?\])")
+BUFFER = re.compile(r"(?:^|(?<=[\[,]))(\s*&?[\w.+]+\[)([^\[\]]+)\]")
 """``f32[n*n]`` or ``a[n:]``, alone or in a table. The second group holds the sizes."""
 
 _NAME = re.compile(r"(?<![\w.'])[A-Za-z_]\w*+(?:\.\w+)*+(?!\s*\()")  # but not a function's
@@ -53,23 +53,22 @@ def bad_shape(shape: object, option: str) -> GpusimError:
     )
 
 
-def refuse_thousands(parts: Sequence[str], subject: str) -> None:
-    """Refuse a list such as ``4,096``. Nobody writes a leading zero, except after a separator."""
+def listed(text: str, option: str) -> list[str]:
+    """The values between commas. A leading zero, as in ``4,096``, shows a thousands separator."""
+    parts = outer_parts(text)
     if any(re.fullmatch(r"0\d+", part) for part in parts[1:]):
         raise GpusimError(
-            f"{subject} {','.join(parts)}: commas separate values here, so write each number "
-            "without thousands separators or leading zeros, such as 4096"
+            f"{option} {text}: commas separate values here, so write each number without "
+            "thousands separators or leading zeros, such as 4096"
         )
+    return parts
 
 
 def _split(text: str, option: str) -> list[str]:
     text = text.strip()
     if text[:1] + text[-1:] in ("()", "[]") and _is_balanced(text[1:-1]):
         text = text[1:-1].strip().removesuffix(",")
-    if _CROSSED.fullmatch(text):
-        return re.findall(r"\d+", text)
-    refuse_thousands(parts := outer_parts(text), option)
-    return parts
+    return re.findall(r"\d+", text) if _CROSSED.fullmatch(text) else listed(text, option)
 
 
 def _is_balanced(text: str) -> bool:
@@ -108,6 +107,13 @@ def names_in(text: str) -> list[str]:
     """The names that an expression reads, with underscores for their dots."""
     found = {name.replace(".", "_") for name in _NAME.findall(text)}
     return sorted(found - {*keyword.kwlist, *re.findall(r"\bfor\s+(\w+)", text)})
+
+
+def each_value(function: Callable[[Any], Any], value: Any) -> Any:
+    """Apply a function to an argument, or to all in its tables (lists) and structs (dicts)."""
+    if isinstance(value, dict):
+        return {key: each_value(function, each) for key, each in value.items()}
+    return [each_value(function, e) for e in value] if type(value) is list else function(value)
 
 
 class Quotient(Fraction):
@@ -154,10 +160,9 @@ class Scope:
 
     def argument(self, value: Any, option: str) -> Any:
         """An argument with its expressions worked out. Files, references and arrays are kept."""
-        if isinstance(value, list):
-            return [self.argument(each, option) for each in value]
-        if isinstance(value, dict):
-            return {key: self.argument(each, option) for key, each in value.items()}
+        return each_value(lambda each: self._argument(each, option), value)
+
+    def _argument(self, value: Any, option: str) -> Any:
         if not isinstance(value, str) or value.lstrip().startswith("@"):
             return value
         if not (_is_expression(value) and self._is_number(value)):
@@ -215,9 +220,10 @@ class Scope:
             self._pending.pop()
 
     def _buffer(self, found: re.Match[str], option: str) -> str:
-        refuse_thousands(parts := outer_parts(found[2]), option)
-        sizes = (self.size(each, option) if _ARITHMETIC.fullmatch(each) else each for each in parts)
-        return f"{found[1]}{','.join(map(str, sizes))}{found[3]}"
+        mark = ":" if ":" in found[2] else ","
+        parts = found[2].split(":") if mark == ":" else listed(found[2], option)
+        sizes = (self.size(each, option) if each.strip() else "" for each in parts)
+        return f"{found[1]}{mark.join(map(str, sizes))}]"
 
 
 @lru_cache(maxsize=1024)

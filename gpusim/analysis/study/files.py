@@ -115,7 +115,7 @@ def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, o
 def _located(key: str, value: Value, folder: Path) -> Value:
     """A value with the path in it, if it has one, taken from ``folder``."""
     if key.startswith("arg."):
-        value = relocated(value, folder.joinpath)
+        value = relocated(value, lambda path: str(folder / path))
     if not isinstance(value, str):
         return value
     is_device_file = value.lower().endswith(".toml") and (key == "device" or fields_of(key))

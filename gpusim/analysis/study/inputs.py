@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gpusim.analysis.study.points import Plan, Run
-from gpusim.analysis.study.settings import Held, array_files, unwrapped
+from gpusim.analysis.study.settings import Held
 from gpusim.errors import GpusimError
 from gpusim.launch.arguments import Arguments
 from gpusim.launch.launch import keyed
+from gpusim.launch.literals import files_of
 from gpusim.ptx.kernel import Kernel
 from gpusim.ptx.program import program_of
 
@@ -41,7 +42,8 @@ def checked_inputs(plan: Plan) -> dict[str, str]:
         kernel = *run.launch.build[:2], list(keyed(run.launch.args))
         by_kernel[repr(kernel)].setdefault(run.build_key, run)
     sources = {name for each in by_kernel.values() for name in _sources(list(each.values()))}
-    arrays = {name for run in runs for name in array_files(run.launch.args)}
+    texts = {text for run in runs for text in run.launch.values(str)}
+    arrays = {name for text in texts for name in files_of(text)}
     _refuse_unknown_macros(plan, sources)
     return {name: file_hash(name) for name in sorted(sources | arrays)}
 
@@ -55,7 +57,7 @@ def _sources(runs: Sequence[Run]) -> list[str]:
         except GpusimError as error:
             errors.append(error)
             continue
-        Arguments(program_of(kernel), unwrapped(run.launch.args))
+        Arguments(program_of(kernel), run.launch.args)
         return [source, *kernel.headers] if isinstance(source, str) else []
     raise errors[0]
 

@@ -21,17 +21,14 @@ from gpusim.analysis.study.settings import (
     Held,
     Settings,
     Value,
-    leaves,
-    mapped,
     merged,
     relocated,
     unwrapped,
 )
-from gpusim.analysis.study.views import layout
 from gpusim.errors import GpusimError
 from gpusim.frontends.build import Build, KernelLaunch
-from gpusim.launch.launch import keyed
-from gpusim.launch.sizes import Dim3
+from gpusim.launch.interop import views
+from gpusim.launch.sizes import Dim3, each_value
 
 Label = bool | int | float | str
 
@@ -48,7 +45,8 @@ class Axis(NamedTuple):
 class Run:
     """One prediction. Its keys are spelled out because journals of format 1 hold their hashes."""
 
-    launch: KernelLaunch  # in which a loaded kernel or an array is a `Held`
+    launch: KernelLaunch  # whose source is a path, or a `Held` kernel
+    args_key: str
     device: Held
     changes: dict[str, Any]
     exact: bool
@@ -70,13 +68,11 @@ class Run:
     @cached_property
     def trace_key(self) -> str:
         """Equal for runs that share a trace."""
-        launch, given = self.launch, keyed(self.launch.args)
-        args = tuple(mapped(_in_key, given).items())
-        views = layout([each for each in leaves(unwrapped(given)) if isinstance(each, np.ndarray)])
+        launch = self.launch
         return (
             f"Call(build={self.build_key}, grid={launch.grid}, block={launch.block}, "
-            f"shared={launch.shared}, args={args}, warp_size={self._field('warp_size')})"
-        ) + (f" views={views}" if views else "")
+            f"shared={launch.shared}, args={self.args_key}, warp_size={self._field('warp_size')})"
+        )
 
     @cached_property
     def key(self) -> str:
@@ -90,10 +86,6 @@ class Run:
 
     def _field(self, name: str) -> int:
         return int(self.changes.get(name, getattr(self.device.value, name)))
-
-
-def _in_key(argument: object) -> object:
-    return float(argument) if isinstance(argument, Fraction) else argument
 
 
 class Point(NamedTuple):
@@ -144,7 +136,9 @@ def _axes(study: Study) -> Iterator[Axis]:
 def _labels(values: Sequence[Value]) -> list[Label]:
     """Objects go by their names, and by their positions too where those are alike."""
     names = {
-        at: str(mapped(str, each)) for at, each in enumerate(values) if not isinstance(each, Label)
+        at: str(each_value(str, each))
+        for at, each in enumerate(values)
+        if not isinstance(each, Label)
     }
     is_clear = len(set(names.values())) == len(names)
     return [
@@ -164,11 +158,11 @@ def _point(
     ]
     if all(scopes[0].number(condition, "where") for condition in study.where):
         cost = scopes[0].number(study.cost, "cost") if study.cost else None
-        runs = (Run(_launch(each), each.base, each.changes, study.exact) for each in scopes)
+        runs = (_run(scope, study.exact) for scope in scopes)
         yield Point(places, tuple(runs), float(cost) if isinstance(cost, Fraction) else cost)
 
 
-def _launch(scope: PointScope) -> KernelLaunch:
+def _run(scope: PointScope, exact: bool) -> Run:
     given = scope.settings
     if (cache := str(given.get("cache", "cold")).lower()) not in ("cold", "warm"):
         raise GpusimError(f"cache cannot be {given['cache']!r}; give cold or warm")
@@ -180,7 +174,21 @@ def _launch(scope: PointScope) -> KernelLaunch:
     shared = scope.size(str(given.get("shared", 0)), "shared")
     registers = scope.size(str(given["registers"]), "registers") if "registers" in given else None
     grid = _grid(scope, block)
-    return KernelLaunch(grid, block, args, shared, cache, registers, build=_build(scope))
+    launch = KernelLaunch(
+        grid, block, unwrapped(args), shared, cache, registers, build=_build(scope)
+    )
+    return Run(launch, _args_key(args, launch), scope.base, scope.changes, exact)
+
+
+def _args_key(args: Settings, launch: KernelLaunch) -> str:
+    """The arguments as text and, if arrays share memory, the buffer and the offset of each."""
+    plain = each_value(lambda each: float(each) if isinstance(each, Fraction) else each, args)
+    arrays = [each for each in launch.values(np.ndarray) if not each.dtype.hasobject]
+    found = views(arrays)
+    places = [found[id(each)] for each in arrays]
+    wholes = [id(each.whole) for each in places]
+    layout = [(wholes.index(id(whole)), offset) for whole, offset in places]
+    return repr(tuple(plain.items())) + (repr(layout) if len(set(wholes)) < len(wholes) else "")
 
 
 def _build(scope: PointScope) -> Build:

@@ -103,6 +103,10 @@ def runner(checked: Checked, where: Where) -> Iterator[Runner]:
     path = None if where.journal is None else Path(where.journal)
     if path and path.exists() and any(map(path.samefile, checked.files)):
         raise GpusimError(f"--journal {path}: that file is an input; choose another name")
+    if any(run.launch.is_local for point in checked.plan.points for run in point.runs):
+        if where.scheduler or path:
+            raise GpusimError("a DeviceMemory cannot go to a cluster or a journal; give arrays")
+        where = Where(jobs=1)
     try:
         with _workers(where) as workers, journal(path, checked.fingerprint) as kept:
             yield Runner(checked, workers, kept)

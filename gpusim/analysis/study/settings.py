@@ -4,6 +4,7 @@ import hashlib
 import math
 import os
 import re
+import uuid
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from gpusim.analysis.study.views import View
 from gpusim.devices import Device, fields
 from gpusim.devices.schema import FIELDS, field_name, fields_of, suggestion
 from gpusim.errors import GpusimError
-from gpusim.launch.literals import outer_parts
-from gpusim.launch.sizes import refuse_thousands
+from gpusim.launch.literals import outer_parts, with_files
+from gpusim.launch.memory import Pointer
+from gpusim.launch.sizes import each_value, listed
 from gpusim.ptx.kernel import Kernel
 
 MAX_POINTS = 100_000
@@ -31,7 +32,7 @@ _RANGE = re.compile(r"(-?\d+):(-?\d+):(\*?)(\d+)")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Held:
-    """A kernel, a device or an array, with a label and a hash. Its ``repr`` is the hash."""
+    """A kernel, device, array or pointer, with a label and a hash. Its ``repr`` is the hash."""
 
     value: Any
     name: str
@@ -42,10 +43,6 @@ class Held:
 
     def __str__(self) -> str:
         return self.name
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        value = View(self.value) if isinstance(self.value, np.ndarray) else self.value
-        return Held, (value, self.name, self.digest)
 
 
 Value = bool | int | float | str | Held | list[Any] | dict[Any, Any]
@@ -58,39 +55,16 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()
 
 
-def mapped(function: Callable[[Any], Any], value: Any) -> Any:
-    """A value with a function applied to it, or to everything in its lists and dictionaries."""
-    if isinstance(value, dict):
-        return {key: mapped(function, each) for key, each in value.items()}
-    return [mapped(function, each) for each in value] if type(value) is list else function(value)
-
-
-def leaves(value: Any) -> list[Any]:
-    """Everything that `mapped` visits."""
-    found: list[Any] = []
-    mapped(found.append, value)
-    return found
-
-
 def unwrapped(value: object) -> Any:
     """A value as the rest of gpusim takes it."""
-    return mapped(lambda each: each.value if isinstance(each, Held) else each, value)
+    return each_value(lambda each: each.value if isinstance(each, Held) else each, value)
 
 
-def array_files(value: Any) -> list[str]:
-    """The paths after ``@`` in an argument."""
-    return [each[1:] for each in leaves(value) if isinstance(each, str) and each.startswith("@")]
-
-
-def relocated(value: Any, locate: Callable[[str], object]) -> Any:
+def relocated(value: Value, locate: Callable[[str], str]) -> Any:
     """An argument with another path in place of each one after ``@``."""
-
-    def moved(each: Any) -> Any:
-        for path in dict.fromkeys(array_files(each)):
-            each = each.replace(f"@{path}", f"@{locate(path)}")
-        return each
-
-    return mapped(moved, value)
+    return each_value(
+        lambda v: with_files(v, locate) if isinstance(v, str) and "@" in v else v, value
+    )
 
 
 def key_name(text: object) -> str:
@@ -145,8 +119,10 @@ def plain_value(key: str, value: object) -> Value:
             array = np.asarray(value)
             content = hashlib.sha256(array.tobytes()).hexdigest()
             return Held(value, f"array{list(array.shape)}", digest(array.dtype, content))
+        case Pointer():  # whose memory may change unseen, so no stored result is valid for it
+            return Held(value, value.allocation.label, uuid.uuid4().hex)
         case list() | dict() if key.startswith("arg."):
-            table: Value = mapped(lambda each: plain_value(key, each), value)
+            table: Value = each_value(lambda each: plain_value(key, each), value)
             return table
         case list() | tuple() | np.ndarray():
             sizes = [plain_value(key, each) for each in value]
@@ -187,9 +163,8 @@ def _named(given: Mapping[Any, object]) -> dict[str, object]:
 
 def _values(key: str, given: object) -> list[Value]:
     if isinstance(given, str):
-        parts = outer_parts(given)
-        if not key.startswith("define."):  # to C, 010 is octal
-            refuse_thousands(parts, key)
+        # In a macro, 010 is C's octal.
+        parts = outer_parts(given) if key.startswith("define.") else listed(given, key)
         given = [each for part in parts if part for each in _expanded(key, part)]
     if isinstance(given, range) and given[MAX_POINTS:]:
         raise _too_many(key)

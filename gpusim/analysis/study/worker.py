@@ -10,7 +10,6 @@ from gpusim._util.version import VERSION
 from gpusim.analysis.study.inputs import file_hash, loaded
 from gpusim.analysis.study.points import Run
 from gpusim.analysis.study.run_result import RunResult
-from gpusim.analysis.study.settings import unwrapped
 from gpusim.analysis.study.traces import RememberingTracer
 from gpusim.errors import GpusimError
 from gpusim.ptx.kernel import Kernel
@@ -75,10 +74,8 @@ def _predicted(run: Run) -> Prediction:
 
     if run.build_key not in _latest.kernels:
         _latest.kernels = {run.build_key: loaded(run)}
-    launch = replace(run.launch, args=unwrapped(run.launch.args))
-    prepared = prepare(
-        _latest.kernels[run.build_key], run.device.value.replace(run.changes), launch
-    )
+    machine = run.device.value.replace(run.changes)
+    prepared = prepare(_latest.kernels[run.build_key], machine, run.launch)
     tracer = _latest.tracers.get(run.trace_key)
     if tracer is None or tracer.program is not prepared.job.program:
         tracer = RememberingTracer(prepared.job.tracer)

@@ -248,3 +248,7 @@ def test_the_estimate_of_registers_grows_with_the_live_values():
         return estimate_registers(program_of(ptx_kernel(f".reg .f32 %v<40>; {held} {used}")))
 
     assert estimate(30) - estimate(10) == 20
+
+
+def test_a_division_of_untyped_bits_counts_as_unsigned():
+    assert units("div.b32 %r1, %r1, %r2;") == units("div.u32 %r1, %r1, %r2;")

@@ -8,6 +8,7 @@ import pytest
 
 import gpusim
 from gpusim.frontends.toolkit import find_toolkit
+from gpusim.testing import ptx_kernel
 
 ROOT = Path(__file__).parents[1]
 pytestmark = pytest.mark.skipif(
@@ -74,3 +75,24 @@ def test_counts_and_stalls_agree(file, kernel, device):
 def test_a_register_tiled_product_issues_about_one_fma_a_slot():
     (found,) = comparisons("tests/corpus/nvcc/sgemm_regtile.ptx", None, H100)
     assert found.model["busy"] / found.model["all"] < 1.1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(f"{name}.{kind} %r1, %r1, %r2" for name in ("div", "rem") for kind in ("u32", "s32")),
+        *(f"div.{mode}.f32 %f1, %f1, %f2" for mode in ("rn", "approx", "full", "full.ftz")),
+        *(f"{name}.f32 %f1, %f1" for name in ("rcp.rn", "sqrt.rn", "rcp.approx", "sin.approx")),
+        *(f"{name}.f64 %w1, %w1" for name in ("rcp.rn", "sqrt.rn", "rsqrt.approx")),
+        "div.rn.f64 %w1, %w1, %w2",
+    ],
+)
+def test_a_recipe_has_the_instructions_that_ptxas_emits(text):
+    kind, name = text.split()[0][-3:], text.split()[1][:2]
+    kernel = ptx_kernel(f""".reg .f64 %w<3>; mad.wide.u32 %d1, %t, 16, %a;
+        ld.global.v2.{kind} {{{name}1, {name}2}}, [%d1]; {text};
+        st.global.{kind} [%d1], {name}1;""")
+    (found,) = oracle()["compare"](kernel, gpusim.device(A100))
+    for figure in ("fp32", "fp64", "sfu"):
+        assert found.model[figure] == found.real[figure]
+    assert found.model["all"] == pytest.approx(found.real["all"], abs=2)

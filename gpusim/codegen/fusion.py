@@ -10,20 +10,21 @@ from gpusim.ptx.syntax import Immediate, Instruction, Operand, Register
 
 _LOGIC = ("and", "or", "xor", "not")
 _MOST_SOURCES = 3
-_UPDATES = {(opcode, "f32"): "f" for opcode in ("add", "sub", "mul", "fma")}
-_UPDATES |= {("add", "s32"): "a", ("sub", "s32"): "a"}
+_UPDATES = {(opcode, "f32"): "FFMA" for opcode in ("add", "sub", "mul", "fma")}
+_UPDATES |= {("add", "s32"): "IADD", ("sub", "s32"): "IADD"}
+_COMPARISONS = {"f64": "DSETP", "s64": "ISETP; ISETP", "u64": "ISETP; ISETP"}
 _ONE_AND_ZERO = (Immediate(0x3F800000, 32), Immediate(0, 32))
 
 
 class Fused(NamedTuple):
-    """What an instruction becomes with the producers that it takes in. They have no recipe."""
+    """An instruction with its producers folded in. A producer that is left unused has no recipe."""
 
     recipe: str
     sources: tuple[Operand, ...]
 
 
 def fuse(flow: Flow, facts: Facts) -> dict[Instruction, Fused]:
-    """The instructions that take in a producer, and the producers that nothing else needs."""
+    """The instructions into which a producer is folded, and the producers that are then dead."""
     fused: dict[Instruction, Fused] = {}
     taken_by: dict[Instruction, set[Instruction]] = defaultdict(set)
     loop_of = {each: flow.loop_of.get(b.index) for b in flow.blocks_of() for each in b.instructions}
@@ -51,7 +52,7 @@ class _Pair(NamedTuple):
 
 
 def _combined(pair: _Pair, fused: dict[Instruction, Fused]) -> Fused | None:
-    """Only bitwise logic can take in more than one producer: any function of three inputs."""
+    """Only bitwise logic can absorb several producers: LOP3 is any function of three inputs."""
     producer, consumer = pair.producer, pair.consumer
     is_bitwise = consumer.opcode in _LOGIC and type_of(consumer) != "pred"
     if not is_bitwise and (producer in fused or consumer in fused):
@@ -73,35 +74,36 @@ def _logic(pair: _Pair) -> str | None:
     if not pair.is_sole:
         return None
     if producer.opcode in _LOGIC:
-        return "ii" if type_of(consumer) == "b64" else "i"
+        return "LOP3 LOP3" if type_of(consumer) == "b64" else "LOP3"
     if producer.opcode != "setp" or consumer.opcode == "not":
         return None
-    return {"f64": "d", "s64": "i i", "u64": "i i"}.get(type_of(producer), "i")
+    return _COMPARISONS.get(type_of(producer), "ISETP")  # a comparison also takes a predicate
 
 
 def _selection(pair: _Pair) -> str | None:
-    """A comparison can give 1.0 or 0.0, and a value's optional update is predicated."""
+    """FSET gives 1.0 or 0.0 directly, and a conditional update becomes a predicated one."""
     producer, consumer = pair.producer, pair.consumer
     if not pair.is_sole:
         return None
     if producer.opcode == "setp":
-        return "i" if consumer.sources[:2] == _ONE_AND_ZERO and type_of(producer) == "f32" else None
+        is_boolean = consumer.sources[:2] == _ONE_AND_ZERO and type_of(producer) == "f32"
+        return "FSET" if is_boolean else None
     is_update = not set(consumer.reads).isdisjoint((*producer.reads, *consumer.writes))
     return _UPDATES.get((producer.opcode, type_of(producer))) if is_update else None
 
 
 def _comparison(pair: _Pair) -> str | None:
-    """Bitwise logic tells whether its result is zero."""
+    """LOP3 can also set a predicate that says whether its result is zero."""
     is_test = not {"eq", "ne"}.isdisjoint(pair.consumer.modifiers)
     is_logic = pair.producer.opcode in _LOGIC and type_of(pair.producer) == "b32"
     is_zero = pair.facts.literal(pair.consumer.sources[1]) == 0
-    return "i" if pair.is_sole and is_test and is_logic and is_zero else None
+    return "LOP3" if pair.is_sole and is_test and is_logic and is_zero else None
 
 
 def _saturation(pair: _Pair) -> str | None:
-    is_arithmetic = _UPDATES.get((pair.producer.opcode, type_of(pair.producer))) == "f"
+    is_arithmetic = _UPDATES.get((pair.producer.opcode, type_of(pair.producer))) == "FFMA"
     is_clamp = pair.consumer.modifiers == ("sat", "f32", "f32")
-    return "f" if pair.is_sole and is_arithmetic and is_clamp else None
+    return "FFMA" if pair.is_sole and is_arithmetic and is_clamp else None
 
 
 def _addition(pair: _Pair) -> str | None:
@@ -109,21 +111,22 @@ def _addition(pair: _Pair) -> str | None:
     first, name = producer.opcode, type_of(consumer)
     if {"cc", "sat", "hi"}.intersection(producer.modifiers + consumer.modifiers):
         return None
-    if not is_integer(consumer):
+    if not is_integer(consumer):  # PTX lets ptxas contract only what has no rounding modifier
         is_free = not {"rn", "rz", "rm", "rp"}.intersection(producer.modifiers + consumer.modifiers)
-        return ("d" if name == "f64" else "f") if first == "mul" and is_free else None
+        return ("DFMA" if name == "f64" else "FFMA") if first == "mul" and is_free else None
     is_shift = first in ("shl", "shr") and pair.facts.literal(producer.sources[1]) is not None
     is_sum = first in ("add", "sub", "neg") and pair.is_sole
     if name[1:] == "64":
         if first == "mul" and "wide" in producer.modifiers:
-            return "h"
+            return "IMAD.WIDE"
         is_extension = first == "cvt" and types_of(producer)[1] == "s32"
-        return "i i" if (is_shift and first == "shl") or is_sum or is_extension else None
+        return "LEA; LEA.HI" if (is_shift and first == "shl") or is_sum or is_extension else None
     if first == "mul" and "lo" in producer.modifiers and pair.is_sole:
-        return "m"
+        return "IMAD"
     if is_shift and first == "shl":
-        return "a"
-    return "i" if is_sum or (is_shift and pair.is_sole and type_of(producer)[0] == "u") else None
+        return "SHL"
+    is_high_part = is_shift and pair.is_sole and type_of(producer)[0] == "u"
+    return "IADD3" if is_sum else "LEA.HI" if is_high_part else None
 
 
 _RULES = {**dict.fromkeys(_LOGIC, _logic), "add": _addition, "sub": _addition}

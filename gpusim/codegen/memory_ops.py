@@ -36,7 +36,7 @@ _SIGNALS = {
 _COHERENT = {"volatile", "relaxed", "acquire", "mmio", "cv"}
 _COMBINABLE = {"add", "min", "max", "and", "or", "xor"}
 
-ELECTION = "nns p"
+ELECTION = "VOTEU UFLO POPC; ISETP.guard"
 """The recipe that counts a warp's active lanes and picks one of them."""
 
 
@@ -76,7 +76,7 @@ def memory_ops(
 def _packing(instruction: Instruction) -> str:
     """A vector of bytes or halves is put together before it is stored."""
     values = (len(instruction.sources) - 1) * (instruction.opcode == "st")
-    return " ".join("i" * (values - max(width_bytes(instruction) // 4, 1)))
+    return "PRMT; " * (values - max(width_bytes(instruction) // 4, 1))
 
 
 def _caching(instruction: Instruction, space: str, device: Device) -> Trait:
@@ -101,7 +101,8 @@ def _atomic(
         if facts.is_uniform(instruction.address and instruction.address.base):
             if facts.is_uniform(operand):
                 return ELECTION, Trait.COMBINED
-            return "nnP x a" if device.isa.warp_reduce else "nnP" + " x a" * 5, Trait.COMBINED
+            total = "REDUX; MOV" if device.isa.warp_reduce else "SHFL; IADD; " * 5  # a butterfly
+            return f"VOTEU UFLO (ISETP.guard); {total}", Trait.COMBINED
         is_count = "add" in instruction.modifiers and facts.literal(operand) == 1
         if space == "shared" and is_count and device.isa.warp_reduce:
             return "", Trait.COMBINED

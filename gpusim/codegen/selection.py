@@ -6,6 +6,7 @@ from gpusim.codegen import expansion
 from gpusim.codegen.memory_ops import ELECTION, memory_ops
 from gpusim.codegen.operations import Form, Needs, Op, Trait, Unit
 from gpusim.codegen.pipes import guard_lag_cycles
+from gpusim.codegen.recipes import Sass, stages
 from gpusim.codegen.regions import Guards, Region
 from gpusim.codegen.selector import Selector
 from gpusim.codegen.tensor import awaited, time_product
@@ -13,9 +14,6 @@ from gpusim.codegen.value_numbering import Forms
 from gpusim.ptx.flow import is_barrier, is_jump
 from gpusim.ptx.syntax import Instruction, Register
 
-_TRAITS = {"a": Trait.ANY_PIPE, "t": Trait.TAKEN}
-_WITHOUT_RESULT = "nbtz"
-_WIDE_PASSES = 2
 _HELD_CONSTANTS = 32
 """A loop can keep about so many constants, or pairs of them, in uniform registers."""
 
@@ -47,9 +45,9 @@ class Selection:
         """A kernel sets up its stack pointer and its descriptor of global memory."""
         first = self._region.blocks[0]
         if first.index == 0 and not self._region.loop:
-            self._expand("an" if self._device.isa.uniform_datapath else "a", first.instructions[0])
+            self._expand("MOV" + " ULDC" * self._device.isa.uniform_datapath, first.instructions[0])
         if self._region.reconverges:
-            self._expand("n b", first.instructions[0])
+            self._expand("BSSY; BSYNC", first.instructions[0])
 
     def _needs(self, names: Iterable[str]) -> Needs:
         named = (name for name in names if name not in self._facts.constants)
@@ -127,7 +125,7 @@ class Selection:
     ) -> Needs:
         recipe = self._selector.choices[instruction].recipe
         if guards and instruction.opcode == "mov" and not recipe:
-            recipe = "" if all(map(self._flow.sole_definition, instruction.writes)) else "a"
+            recipe = "" if all(map(self._flow.sole_definition, instruction.writes)) else "MOV"
         if not recipe:
             return needs
         if instruction in self._body.tests and not self._is_last:
@@ -160,7 +158,7 @@ class Selection:
         """Constants are fetched once in a region. Without constant operands, before its loop."""
         needs: Needs = ()
         for fetch in self._selector.choices[instruction].fetches:
-            if self._region.loop and fetch.recipe != "a" and len(self._held) < _HELD_CONSTANTS:
+            if self._region.loop and fetch.recipe != "MOV" and len(self._held) < _HELD_CONSTANTS:
                 self._held.add(fetch)
             if fetch not in self._computed and fetch not in self._held:
                 self._computed[fetch] = self._expand(fetch.recipe, instruction, is_result=False)
@@ -188,26 +186,21 @@ class Selection:
     ) -> Needs:
         """Add a recipe's operations, and give those that make its result."""
         choice, chains = self._selector.choices[instruction], [needs, needs]
-        for stage in expansion.for_device(recipe, self._device).split():
+        for stage in stages(recipe, self._device.isa):
             words = min(choice.words, 1 + (len(stage) == 1)) if is_result else 1
-            main: list[Op] = []
-            side: list[Op] = []
-            for letter in stage:
-                self.ops.append(self._op(letter, instruction, chains[letter.isupper()], words))
-                if letter.lower() not in _WITHOUT_RESULT:
-                    (side if letter.isupper() else main).append(self.ops[-1])
-            chains = [tuple(main) or chains[0], tuple(side) or chains[1]]
-        if len(recipe) == 1 and recipe != "k" and is_result:
+            results: tuple[list[Op], list[Op]] = [], []  # of the main chain and the second one
+            for sass in stage:
+                self.ops.append(self._op(sass, instruction, chains[sass.is_aside], words))
+                results[sass.is_aside].extend(self.ops[-1:] * sass.has_result)
+            chains = [tuple(results[0]) or chains[0], tuple(results[1]) or chains[1]]
+        if is_result and len(recipe.split()) == 1 and recipe != "HMMA":  # operands are known
             self.ops[-1].operands = tuple(map(self._forms.of, choice.registers))
         return chains[0]
 
-    def _op(self, letter: str, origin: Instruction, needs: Needs, words: int) -> Op:
-        kind = letter.lower()
-        op = Op(expansion.LETTERS[kind], origin, [] if kind in "nb" else list(needs))
-        op.words = 0 if kind in _WITHOUT_RESULT or kind == "p" else words
-        op.traits = _TRAITS.get(kind, Trait.NONE)
-        op.passes = _WIDE_PASSES if kind == "h" else 1
-        op.lag_cycles = self._guard_lag if kind == "p" else 0
+    def _op(self, sass: Sass, origin: Instruction, needs: Needs, words: int) -> Op:
+        op = Op(sass.unit, origin, list(needs) * sass.has_sources, traits=sass.traits)
+        op.words = words if sass.has_result and not sass.is_guard else 0
+        op.passes, op.lag_cycles = sass.passes, self._guard_lag * sass.is_guard
         if op.unit == Unit.TENSOR:
             time_product(op, self._device)
         return op

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from gpusim.codegen import expansion
 from gpusim.codegen.fusion import fuse
 from gpusim.codegen.memory_ops import is_timed_access
+from gpusim.codegen.operations import Trait
+from gpusim.codegen.recipes import stages
 from gpusim.codegen.value_analysis import Facts
 from gpusim.devices.spec import Device
 from gpusim.ptx.flow import Loop, is_barrier, is_jump
@@ -70,10 +72,10 @@ class Selector:
     def size(self, instruction: Instruction) -> int | None:
         """How many machine instructions it becomes; None if there is a branch among them."""
         choice = self.choices[instruction]
-        letters = choice.recipe.replace(" ", "").lower()
-        if is_jump(instruction) or "t" in letters:
+        sass = [each for stage in stages(choice.recipe) for each in stage]
+        if is_jump(instruction) or any(each.traits == Trait.TAKEN for each in sass):
             return None
-        return len(letters) + (choice.is_access or is_barrier(instruction))
+        return len(sass) + (choice.is_access or is_barrier(instruction))
 
     def words(self, name: str) -> int:
         """How many 32-bit registers a PTX register takes."""
@@ -111,7 +113,7 @@ class Selector:
     def _recipe(self, instruction: Instruction) -> str:
         flow = self.program.flow
         if self.facts.makes_constant(instruction):
-            return "" if all(map(flow.sole_definition, instruction.writes)) else "a"
+            return "" if all(map(flow.sole_definition, instruction.writes)) else "MOV"
         is_negation = instruction.opcode == "not" and type_of(instruction) == "pred"
         is_dead = instruction.writes and not any(flow.uses[name] for name in instruction.writes)
         if is_negation or is_dead or instruction.is_implied:
@@ -131,10 +133,10 @@ class Selector:
         constants.sort(key=lambda each: not isinstance(each, Immediate))
         room = 0 if is_access else len(constants) if instruction.opcode in _ROOMY else 1
         if self.device.isa.constant_operands:
-            return tuple(Fetch("a", each) for each in constants[: len(constants) - room])
-        moved = (Fetch("a" if isinstance(c, Immediate) else "r", c) for c in constants[room:])
+            return tuple(Fetch("MOV", each) for each in constants[: len(constants) - room])
+        moved = (Fetch("MOV" if isinstance(c, Immediate) else "LDC", c) for c in constants[room:])
         banked = (_pair_of(each) for each in constants[:room] if not isinstance(each, Immediate))
-        return (*moved, *(Fetch("n", pair) for pair in banked))
+        return (*moved, *(Fetch("ULDC", pair) for pair in banked))
 
 
 def _pair_of(constant: Operand) -> Hashable:

@@ -5,8 +5,9 @@ from collections import Counter
 import pytest
 from textbook import TEXTBOOK, ptx_kernel
 
-from gpusim.codegen.compiler import RegisterAllocation, compile_kernel, estimate_registers
+from gpusim.codegen.compiler import compile_kernel
 from gpusim.codegen.operations import Trait, Unit
+from gpusim.codegen.registers import RegisterAllocation, estimate_registers
 from gpusim.ptx.program import program_of
 
 PARAMETERS = ".param .u64 a, .param .u32 n, .param .f32 x"

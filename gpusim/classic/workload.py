@@ -1,7 +1,7 @@
 """What a model may know of a launch and its device, under the names that equations use."""
 
 from collections import Counter, defaultdict
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, fields
 
 import numpy as np
 
@@ -24,48 +24,42 @@ _DEVICE_FIELDS = {name: name.replace(".", "_") for name in FIELDS if name not in
 _COALESCED_SPREAD = 2
 """A request is coalesced if it touches at most so many lines for each that its bytes would fill."""
 
-
-@dataclass(frozen=True)
-class _Counts:
-    """Of the whole launch. Instructions are the machine's, by warps. Global includes local."""
-
-    blocks: float
-    warps_per_block: float
-    blocks_per_sm: float
-    l1_free_bytes: float
-    instructions: float
-    barriers: float
-    fp32_flops: float
-    fp64_flops: float
-    shared_requests: float
-    shared_wavefronts: float
-    global_requests: float
-    global_sectors: float
-    global_lines: float
-    uncoalesced_requests: float
-    uncoalesced_lines: float
-
-
+_TRAFFIC = {  # of the whole launch. Global includes local.
+    "shared": ("requests", "wavefronts"),
+    "global": ("requests", "sectors", "lines"),
+    "uncoalesced": ("requests", "lines"),
+}
 INTERVAL_INPUTS = tuple(f"interval_{name}" for name in Interval._fields)
 LAUNCH_INPUTS = (
-    *(each.name for record in (_Counts, Counters) for each in fields(record)),
+    *("blocks", "warps_per_block", "blocks_per_sm", "l1_free_bytes"),
+    *("instructions", "barriers", "fp32_flops", "fp64_flops"),
+    *(f"{kind}_{name}" for kind, names in _TRAFFIC.items() for name in names),
+    *(each.name for each in fields(Counters)),
     *(f"{unit.name.lower()}_instructions" for unit in _PIPES),
 )
 INPUTS = (*LAUNCH_INPUTS, *INTERVAL_INPUTS, *_DEVICE_FIELDS.values(), "l2_cycle")
 
 
 def inputs(examined: Examined) -> Values:
-    """A value for each of ``INPUTS``."""
-    target, stats = examined.job.placement.target, examined.simulation.measurement.stats
-    ops = target.code.ops
-    passes = np.bincount(ops["unit"], stats["issued"] * ops["passes"], len(Unit))
+    """A value for each of ``INPUTS``. Instructions are machine instructions, counted by warps."""
+    placement, prediction, traffic = examined.job.placement, examined.prediction, _traffic(examined)
+    ops, issued = placement.code.ops, examined.simulation.measurement.stats["issued"]
+    passes = np.bincount(ops["unit"], issued * ops["passes"], len(Unit))
     columns = np.array(intervals(examined), float).reshape(-1, len(INTERVAL_INPUTS)).T
     return {
-        **asdict(_counts(examined, float(passes[Unit.BARRIER]))),
-        **asdict(examined.prediction.counters),
+        "blocks": placement.blocks,
+        "warps_per_block": placement.warps_per_block,
+        "blocks_per_sm": placement.occupancy.blocks_per_sm,
+        "l1_free_bytes": placement.occupancy.l1_bytes,
+        "instructions": prediction.machine_instructions,
+        "barriers": float(passes[Unit.BARRIER]),
+        "fp32_flops": prediction.flops.fp32,
+        "fp64_flops": prediction.flops.fp64,
+        **{f"{kind}_{name}": traffic[kind][name] for kind in _TRAFFIC for name in _TRAFFIC[kind]},
+        **asdict(prediction.counters),
         **{f"{unit.name.lower()}_instructions": passes[unit] for unit in _PIPES},
         **dict(zip(INTERVAL_INPUTS, columns, strict=True)),
-        **device_inputs(target.device),
+        **device_inputs(placement.device),
     }
 
 
@@ -75,27 +69,6 @@ def device_inputs(device: DeviceLike) -> Values:
     known = devices.fields(spec)
     numbers: Values = {name: float(known[dotted]) for dotted, name in _DEVICE_FIELDS.items()}
     return numbers | {"l2_cycle": spec.l2_cycle}
-
-
-def _counts(examined: Examined, barriers: float) -> _Counts:
-    placement, prediction, traffic = examined.job.placement, examined.prediction, _traffic(examined)
-    return _Counts(
-        blocks=placement.blocks,
-        warps_per_block=placement.warps_per_block,
-        blocks_per_sm=placement.occupancy.blocks_per_sm,
-        l1_free_bytes=placement.occupancy.l1_bytes,
-        instructions=prediction.machine_instructions,
-        barriers=barriers,
-        fp32_flops=prediction.flops.fp32,
-        fp64_flops=prediction.flops.fp64,
-        shared_requests=traffic["shared"]["requests"],
-        shared_wavefronts=traffic["shared"]["wavefronts"],
-        global_requests=traffic["global"]["requests"],
-        global_sectors=traffic["global"]["sectors"],
-        global_lines=traffic["global"]["lines"],
-        uncoalesced_requests=traffic["uncoalesced"]["requests"],
-        uncoalesced_lines=traffic["uncoalesced"]["lines"],
-    )
 
 
 def _traffic(examined: Examined) -> dict[str, Counter[str]]:

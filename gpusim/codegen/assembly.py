@@ -18,7 +18,7 @@ OP = np.dtype(
         ("unit", "u1"),
         ("traits", "u1"),
         ("reads", "u1"),  # registers that it fetches
-        ("barrier", "u1"),
+        ("barrier", "u1"),  # its number, or the Signal to an mbarrier
         ("passes", "u2"),  # through its pipe
         ("lag_cycles", "u2"),  # added to its unit's latency
         ("result", "i4"),  # scoreboard slots
@@ -45,10 +45,10 @@ class Routine(NamedTuple):
 class Assembler:
     """Builds one table of operations from many regions."""
 
-    def __init__(self, lasting: list[str]) -> None:
-        """``lasting`` are the registers that carry values from one region to another."""
-        self._slot_of = {name: at for at, name in enumerate(lasting, DISCARDED + 1)}
-        self._first_temporary = self.slots = DISCARDED + 1 + len(lasting)
+    def __init__(self, carried: list[str]) -> None:
+        """``carried`` are the registers that carry values from one region to another."""
+        self._slot_of = {name: at for at, name in enumerate(carried, DISCARDED + 1)}
+        self._first_temporary = self.slots = DISCARDED + 1 + len(carried)
         self._rows: list[tuple[int, ...]] = []
         self.origins: list[Instruction] = []
 
@@ -69,6 +69,7 @@ class Assembler:
             access = len(accesses) if op.site else -1
             if op.site:
                 accesses.append((op.site, op.unit, op.traits))
+            # What the previous instruction read is in the operand reuse cache.
             reads, recent = len(set(op.operands).difference(recent)), op.operands or recent
             barrier, threads = _barrier_numbers(op)
             timing = op.unit, op.traits, reads, barrier, op.passes, op.lag_cycles
@@ -77,6 +78,7 @@ class Assembler:
         return Routine(first_op, len(self._rows), tuple(accesses))
 
     def _allocate(self, ops: list[Op], homes: Mapping[Op, str]) -> dict[Op | str, int]:
+        """Linear-scan allocation of slots. ``homes`` has the operations that write an output."""
         last_user = {need: op for op in ops for need in op.needs}
         slots: dict[Op | str, int] = {**self._slot_of}  # type: ignore[dict-item]
         free: list[int] = []
@@ -97,7 +99,7 @@ class Assembler:
 def _with_outputs(
     ops: list[Op], outputs: Mapping[str, Needs], origin: Instruction
 ) -> tuple[list[Op], dict[Op, str]]:
-    """Have each output written by its producer if that harms no later reader, or else joined."""
+    """An output's slot is written by its producer, or by a JOIN if the old value is read later."""
     position = {op: at for at, op in enumerate(ops)}
     last_read = {need: at for at, op in enumerate(ops) for need in op.needs}
     last_read |= {need: len(ops) for needs in outputs.values() for need in needs}
@@ -115,6 +117,7 @@ def _with_outputs(
 
 
 def _with_few_sources(op: Op) -> list[Op]:
+    """A row of the table has room for three sources, so JOINs gather any others."""
     ops = []
     while len(op.needs) > _MOST_SOURCES:
         ops.append(Op(Unit.JOIN, op.origin, op.needs[:_MOST_SOURCES]))
@@ -129,4 +132,4 @@ def _barrier_numbers(op: Op) -> tuple[int, int]:
         return signal_of(op.origin), 0
     sources = op.origin.sources[: len(op.origin.sources) - ("red" in op.origin.modifiers)]
     numbers = [int(each.value) if isinstance(each, Immediate) else 0 for each in sources] + [0, 0]
-    return numbers[0] % 16, min(abs(numbers[1]), 1 << 20)
+    return numbers[0] % 16, min(abs(numbers[1]), 1 << 20)  # a block has 16 barriers

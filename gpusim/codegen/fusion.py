@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from gpusim.codegen.value_analysis import Facts
+from gpusim.codegen.value_analysis import ValueAnalysis
 from gpusim.ptx.flow import Flow
 from gpusim.ptx.modifiers import is_integer, type_of, types_of
 from gpusim.ptx.syntax import Immediate, Instruction, Operand, Register
@@ -23,7 +23,7 @@ class Fused(NamedTuple):
     sources: tuple[Operand, ...]
 
 
-def fuse(flow: Flow, facts: Facts) -> dict[Instruction, Fused]:
+def fuse(flow: Flow, analysis: ValueAnalysis) -> dict[Instruction, Fused]:
     """The instructions into which a producer is folded, and the producers that are then dead."""
     fused: dict[Instruction, Fused] = {}
     taken_by: dict[Instruction, set[Instruction]] = defaultdict(set)
@@ -35,7 +35,7 @@ def fuse(flow: Flow, facts: Facts) -> dict[Instruction, Fused]:
                 continue
             is_near = loop_of[producer] is loop_of[consumer]
             is_sole = is_near and len(flow.uses[producer.writes[0]]) == 1
-            if found := _combined(_Pair(producer, consumer, is_sole, facts), fused):
+            if found := _combined(_Pair(producer, consumer, is_sole, analysis), fused):
                 fused[consumer] = found
                 taken_by[producer].add(consumer)
     for producer, consumers in taken_by.items():
@@ -48,7 +48,7 @@ class _Pair(NamedTuple):
     producer: Instruction
     consumer: Instruction
     is_sole: bool  # whether the consumer is the producer's only user, and in the same loop
-    facts: Facts
+    analysis: ValueAnalysis
 
 
 def _combined(pair: _Pair, fused: dict[Instruction, Fused]) -> Fused | None:
@@ -64,7 +64,7 @@ def _combined(pair: _Pair, fused: dict[Instruction, Fused]) -> Fused | None:
     outer = () if (producer.opcode, consumer.opcode) == ("setp", "selp") else outer
     rest = (s for s in outer if not (isinstance(s, Register) and s.name in producer.writes))
     sources = tuple(dict.fromkeys((*inner, *rest)))
-    constants = sum(map(pair.facts.is_constant, sources))
+    constants = sum(map(pair.analysis.is_constant, sources))
     is_possible = len(sources) <= _MOST_SOURCES and not (is_bitwise and constants > 1)
     return Fused(recipe, sources) if is_possible else None
 
@@ -96,7 +96,7 @@ def _comparison(pair: _Pair) -> str | None:
     """LOP3 can also set a predicate that says whether its result is zero."""
     is_test = not {"eq", "ne"}.isdisjoint(pair.consumer.modifiers)
     is_logic = pair.producer.opcode in _LOGIC and type_of(pair.producer) == "b32"
-    is_zero = pair.facts.literal(pair.consumer.sources[1]) == 0
+    is_zero = pair.analysis.literal(pair.consumer.sources[1]) == 0
     return "LOP3" if pair.is_sole and is_test and is_logic and is_zero else None
 
 
@@ -114,7 +114,7 @@ def _addition(pair: _Pair) -> str | None:
     if not is_integer(consumer):  # PTX lets ptxas contract only what has no rounding modifier
         is_free = not {"rn", "rz", "rm", "rp"}.intersection(producer.modifiers + consumer.modifiers)
         return ("DFMA" if name == "f64" else "FFMA") if first == "mul" and is_free else None
-    is_shift = first in ("shl", "shr") and pair.facts.literal(producer.sources[1]) is not None
+    is_shift = first in ("shl", "shr") and pair.analysis.literal(producer.sources[1]) is not None
     is_sum = first in ("add", "sub", "neg") and pair.is_sole
     if name[1:] == "64":
         if first == "mul" and "wide" in producer.modifiers:

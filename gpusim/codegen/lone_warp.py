@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gpusim._util.arrays import Array
 from gpusim.codegen.operations import ARITHMETIC, SHARED, Trait, Unit
-from gpusim.codegen.timing import LSU, NO_PIPE, Timing, unit_timing
+from gpusim.codegen.timing import LSU, NO_PIPE, Timings, unit_timing
 from gpusim.devices.spec import Device
 
 _LATENCIES = {unit: unit.name.lower() for unit in (Unit.TENSOR, *ARITHMETIC, Unit.SHUFFLE)}
@@ -52,7 +52,7 @@ def issues(ops: Array) -> list[Issue]:
 class LoneWarp:
     """Issues in order. ``now`` is the moment from which it could issue again."""
 
-    def __init__(self, device: Device, timing: dict[Unit, Timing] | None = None) -> None:
+    def __init__(self, device: Device, timing: Timings | None = None) -> None:
         self._device, self._timing = device, timing or unit_timing(device)
         self.restart(Pending())
 

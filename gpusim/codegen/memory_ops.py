@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpusim.codegen.operations import Op, Signal, Site, Trait, Unit
-from gpusim.codegen.value_analysis import Facts
+from gpusim.codegen.value_analysis import ValueAnalysis
 from gpusim.devices.spec import Device
 from gpusim.ptx.modifiers import (
     ACCESSES,
@@ -17,7 +17,6 @@ from gpusim.ptx.modifiers import (
     space_of,
     width_bytes,
 )
-from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Instruction
 
 _UNITS = {  # for a load, a store and an atomic
@@ -55,18 +54,19 @@ def signal_of(instruction: Instruction) -> Signal:
 
 
 def memory_ops(
-    instruction: Instruction, copy: int, program: Program, facts: Facts, device: Device
+    instruction: Instruction, copy: int, analysis: ValueAnalysis, device: Device
 ) -> Iterator[tuple[str, Op]]:
     """An operation for each state space that it may touch, after a recipe that prepares it."""
     if instruction.opcode in MBARRIERS:
         yield "", Op(Unit.BARRIER, instruction, [], site=Site(copy, instruction, "shared", 8))
         return
+    uses = analysis.program.flow.uses
     kind = 2 if instruction.opcode in ATOMICS else instruction.opcode not in LOADS
-    for space in program.pointers.spaces(instruction):
+    for space in analysis.program.pointers.spaces(instruction):
         unit = _UNITS[space][kind] if space in _UNITS else Unit.CONSTANT
         if instruction.opcode in ATOMICS:
-            before, traits = _atomic(instruction, space, facts, device)
-            traits |= Trait.NO_WAIT * (not any(program.flow.uses[n] for n in instruction.writes))
+            before, traits = _atomic(instruction, space, analysis, device)
+            traits |= Trait.NO_WAIT * (not any(uses[name] for name in instruction.writes))
         else:
             before, traits = _packing(instruction), _caching(instruction, space, device)
         site = Site(copy, instruction, space, width_bytes(instruction))
@@ -92,18 +92,18 @@ def _caching(instruction: Instruction, space: str, device: Device) -> Trait:
 
 
 def _atomic(
-    instruction: Instruction, space: str, facts: Facts, device: Device
+    instruction: Instruction, space: str, analysis: ValueAnalysis, device: Device
 ) -> tuple[str, Trait]:
-    """ptxas has one lane do an integer update whose address is the same in the whole warp."""
+    """ptxas aggregates a warp's integer atomics on a uniform address, and one lane applies them."""
     is_native = is_integer(instruction) and width_bytes(instruction) == 4
     operand = instruction.sources[1] if len(instruction.sources) > 1 else None
     if is_native and _COMBINABLE.intersection(instruction.modifiers):
-        if facts.is_uniform(instruction.address and instruction.address.base):
-            if facts.is_uniform(operand):
+        if analysis.is_uniform(instruction.address and instruction.address.base):
+            if analysis.is_uniform(operand):
                 return ELECTION, Trait.COMBINED
             total = "REDUX; MOV" if device.isa.warp_reduce else "SHFL; IADD; " * 5  # a butterfly
             return f"VOTEU UFLO (ISETP.guard); {total}", Trait.COMBINED
-        is_count = "add" in instruction.modifiers and facts.literal(operand) == 1
+        is_count = "add" in instruction.modifiers and analysis.literal(operand) == 1
         if space == "shared" and is_count and device.isa.warp_reduce:
             return "", Trait.COMBINED
     is_swap = {"cas", "exch"}.intersection(instruction.modifiers)

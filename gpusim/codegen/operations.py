@@ -1,4 +1,4 @@
-"""The abstract operations that the compiler passes work on."""
+"""Operations: machine instructions, reduced to what decides their timing."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ class Unit(IntEnum):
     SFU = 8
     CONVERT = 9
     SPECIAL = 10  # reads a special register
-    AWAIT = 11  # waits for asynchronous work; nothing is moved across it
+    AWAIT = 11  # waits for asynchronous work
     BRANCH = 12
     BARRIER = 13
     FENCE = 14
@@ -43,6 +43,7 @@ LOADS = frozenset({Unit.SHARED_LOAD, Unit.GLOBAL_LOAD, Unit.LOCAL_LOAD, Unit.CON
 ARITHMETIC = (Unit.FP16, Unit.FP32, Unit.FP64, Unit.INT, Unit.IMUL, Unit.SFU, Unit.CONVERT)
 SHARED = frozenset({Unit.SHARED_LOAD, Unit.SHARED_STORE, Unit.SHARED_ATOMIC})
 LOCAL = frozenset({Unit.LOCAL_LOAD, Unit.LOCAL_STORE})
+SCHEDULING_BARRIERS = (Unit.AWAIT, Unit.BRANCH, Unit.BARRIER, Unit.FENCE)  # nothing moves across
 
 
 class Trait(IntFlag):
@@ -83,8 +84,8 @@ class Site(NamedTuple):
     shift_bytes: int = 0
 
 
-class Form(NamedTuple):
-    """A value as something unknown plus a constant. Equal keys are equal unknowns."""
+class ValueNumber(NamedTuple):
+    """A value as an unknown plus a constant. Equal keys are equal unknowns, and None is zero."""
 
     key: Hashable
     constant: int = 0
@@ -96,12 +97,12 @@ class Op:
 
     unit: Unit
     origin: Instruction
-    needs: list["Op | str"]
+    needs: list["Op | str"]  # its data dependencies
     words: int = 1  # 32-bit registers that it writes
     operands: tuple[Hashable, ...] = ()  # the registers that it reads
     traits: Trait = Trait.NONE
     site: Site | None = None
-    address: Form | None = None
+    address: ValueNumber = field(default=ValueNumber(None))
     passes: int = 1  # through its pipe
     lag_cycles: int = 0  # added to its unit's latency
     is_uniform: bool = False  # whether the uniform datapath does it

@@ -3,16 +3,11 @@
 from collections import Counter
 
 from gpusim.codegen.operations import Op, Trait, Unit
-from gpusim.codegen.timing import Timing
+from gpusim.codegen.timing import Timings
 from gpusim.devices.spec import Device
 
 
-def guard_lag_cycles(device: Device) -> int:
-    """How much later than other results a comparison can guard an instruction or a branch."""
-    return max(round(device.isa.guard_latency_cycles - device.int.latency_cycles), 0)
-
-
-def add_crossing_lags(ops: list[Op], timing: dict[Unit, Timing]) -> None:
+def add_crossing_lags(ops: list[Op], timing: Timings) -> None:
     """A result reaches another pipe a cycle later than its own, and a second pass ends later."""
     for op in ops:
         for need in (each for each in op.needs if isinstance(each, Op)):
@@ -29,7 +24,7 @@ def use_uniform_datapath(ops: list[Op]) -> None:
 
 
 def balance(ops: list[Op], device: Device) -> None:
-    """Move adds, shifts and moves to the multiplier while it has less to do."""
+    """Move adds, shifts and moves to the multiplier until both pipes are equally busy."""
     if device.isa.multiply_instructions > 1:
         return
     load: Counter[Unit] = Counter()

@@ -1,7 +1,7 @@
-"""Group basic blocks into the stretches that ptxas schedules as straight-line code.
+"""Group basic blocks into the regions that ptxas schedules as straight-line code.
 
-A short branch is predicated, so that both its sides and what follows join one region. The limits
-here are those at which ptxas 13 changes its mind as a branch or a loop is made longer.
+A short branch is if-converted, so that its sides and what follows join one region. The limits, in
+machine instructions, were found by lengthening branches and loops until ptxas 13's code changed.
 """
 
 from collections.abc import Iterable, Iterator
@@ -36,14 +36,14 @@ class Region:
     guards: tuple[Guards, ...]
     loop: Loop | None
     unroll: int
-    jump: Instruction | None  # the one that is left, at the end
-    reconverges: bool  # whether lanes that took different branches meet at its start
+    jump: Instruction | None  # at its end, unless layout removes it
+    reconverges: bool  # whether divergent lanes reconverge at its start
 
 
 def regions(selector: Selector) -> Iterator[Region]:
     """Regions that between them hold each block once."""
     flow = selector.program.flow
-    order, meetings = list(flow.blocks_of()), _meeting_points(selector)
+    order, reconvergence = list(flow.blocks_of()), _reconvergence_points(selector)
     at = 0
     while at < len(order):
         sides: list[Side] = [(order[at], ())]
@@ -55,13 +55,13 @@ def regions(selector: Selector) -> Iterator[Region]:
         unroll = _UNROLL if loop and is_whole and _is_unrolled(selector, loop) else 1
         at += len(blocks)
         jump = _jump(blocks[-1], order[at].index if at < len(order) else EXIT, loop)
-        yield Region(blocks, guards, loop, unroll, jump, blocks[0].index in meetings)
+        yield Region(blocks, guards, loop, unroll, jump, blocks[0].index in reconvergence)
 
 
-def _meeting_points(selector: Selector) -> set[int]:
-    """The blocks at which divergent branches end, if there is work left."""
-    flow = selector.program.flow
-    forks = (b for b in flow.blocks_of() if not selector.facts.is_uniform(b.instructions[-1].guard))
+def _reconvergence_points(selector: Selector) -> set[int]:
+    """The immediate post-dominators of divergent branches, unless they only return."""
+    flow, analysis = selector.program.flow, selector.analysis
+    forks = (b for b in flow.blocks_of() if not analysis.is_uniform(b.instructions[-1].guard))
     joins = {flow.post_dominators.get(block.index, EXIT) for block in forks}
     joins -= {EXIT, *(loop.header for loop in flow.loops)}
     return {join for join in joins if not _only_returns(flow.blocks[join])}
@@ -72,7 +72,7 @@ def _only_returns(block: BasicBlock) -> bool:
 
 
 def _jump(block: BasicBlock, following: int, loop: Loop | None) -> Instruction | None:
-    """A plain jump is laid out away if it leads to the next block or is all of its own."""
+    """Block layout removes a forward jump that leads to the next block or is alone in its own."""
     last = block.instructions[-1]
     is_plain = last.opcode == "bra" and not last.guard
     is_forward = is_plain and not (loop and loop.header in block.successors)
@@ -146,17 +146,13 @@ def _is_predicated(selector: Selector, sides: list[Side], join: BasicBlock) -> b
 
 
 def _is_unrolled(selector: Selector, loop: Loop) -> bool:
-    """ptxas unrolls a short loop whose trips it can count, the sooner if it loads."""
+    """ptxas unrolls a short counted loop, and a longer one if it has loads or known trips."""
     entry = selector.program.kernel.entry
-    body = selector.body(loop).instructions
+    body = selector.bodies[loop].instructions
     barred = (entry.instructions[at] for at in entry.no_unroll if at < len(entry.instructions))
     if not body.isdisjoint(barred) or not (test := _counted_test(selector, loop)):
         return False
-    size, far, near = (
-        _size(selector, body),
-        _loads(body, *_FAR),
-        _loads(body, "shared"),
-    )
+    size, far, near = _size(selector, body), _loads(body, *_FAR), _loads(body, "shared")
     if _has_known_trips(selector, test):
         return size + 2 * (far + near) <= _MOST_UNROLLED_KNOWN_TRIPS
     return size + far - near / 2 <= (_MOST_UNROLLED_WITH_LOADS if far + near else _MOST_UNROLLED)
@@ -170,15 +166,14 @@ def _counted_test(selector: Selector, loop: Loop) -> Instruction | None:
     (test,) = induction.tests or ()
     counters = induction.variables.intersection(test.reads)
     steps = [each for each in flow.instructions(loop) if counters.intersection(each.writes)]
-    is_literal = (
-        any(selector.facts.literal(s) is not None for s in step.sources) for step in steps
-    )
+    literals = [[selector.analysis.literal(each) for each in step.sources] for step in steps]
+    is_literal = (any(n is not None for n in each) for each in literals)
     return test if steps and all(is_literal) and not {"le", "ls"} & set(test.modifiers) else None
 
 
 def _has_known_trips(selector: Selector, test: Instruction) -> bool:
     """Whether the counter's start and its bound are literals."""
-    facts, flow = selector.facts, selector.program.flow
+    analysis, flow = selector.analysis, selector.program.flow
     writers = (each for name in test.reads for each in flow.definitions[name])
     starts = (each for each in writers if not set(each.writes).intersection(each.reads))
-    return all(e.opcode == "mov" and facts.literal(e.sources[0]) is not None for e in starts)
+    return all(e.opcode == "mov" and analysis.literal(e.sources[0]) is not None for e in starts)

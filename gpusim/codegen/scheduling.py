@@ -1,37 +1,37 @@
-"""Order a region's operations as ptxas would: loads early, while registers last."""
+"""Instruction scheduling, as ptxas does it: hoist loads as far as register pressure allows."""
 
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 
-from gpusim.codegen.operations import LOADS, Op, Trait, Unit
-from gpusim.codegen.timing import Timing
+from gpusim.codegen.operations import LOADS, SCHEDULING_BARRIERS, Op, Trait, Unit
+from gpusim.codegen.timing import Timings
 from gpusim.ptx.flow import is_jump
 
 _LEAST_SPARE = 12
-"""ptxas would sooner work out values again than leave itself fewer registers than this."""
+"""ptxas would sooner rematerialise values than leave itself fewer registers than this."""
 
-_LOOK_BACK = 32
-_BOUNDARIES = (Unit.AWAIT, Unit.BRANCH, Unit.BARRIER, Unit.FENCE)
+_LOOK_BACK = 32  # a load is checked against so many stores, and is taken to alias the one before
 _FAR, _NEAR, _OTHER = range(3)
 """What an operation leads to: a load from global or local memory, another load, or no load."""
 
 _FREE_MOVES = {_FAR: 0, _NEAR: 16, _OTHER: 16}
-"""An operation can always pass so many others. ptxas finds the registers for that."""
+"""An operation can be hoisted over so many others whatever the register pressure."""
 
 
-class Registers:
+class RegisterPressure:
     """How many registers are free as operations issue."""
 
     def __init__(
-        self, budget: int, inputs: Mapping[str, int], ops: list[Op], lasting: Iterable[Op | str]
+        self, budget: int, inputs: Mapping[str, int], ops: list[Op], live_out: Iterable[Op | str]
     ) -> None:
-        """``inputs`` has the words of each value that enters; ``lasting`` ones also leave."""
+        """``inputs`` has the words of each value that is live on entry."""
         self.spare = max(budget - sum(inputs.values()), _LEAST_SPARE)
         self._words: dict[Op | str, int] = {op: op.words for op in ops}
         self._words.update(inputs.items())
         self._users = Counter(need for op in ops for need in op.needs)
-        self._users.update(lasting)
+        self._users.update(live_out)
 
     def growth(self, op: Op) -> int:
         """By how many words an operation raises the registers in use."""
@@ -46,12 +46,12 @@ class Registers:
             self._users[need] -= 1
 
 
-def schedule(ops: list[Op], registers: Registers, timing: dict[Unit, Timing]) -> list[Op]:
+def schedule(ops: list[Op], registers: RegisterPressure, timing: Timings) -> list[Op]:
     """The operations in issue order."""
     result: list[Op] = []
-    for stretch, boundary in _stretches(ops):
-        _order_accesses(stretch)
-        result += _ListScheduler(stretch, registers, timing).run() + boundary
+    for segment, boundary in _segments(ops):
+        _order_accesses(segment)
+        result += _ListScheduler(segment, registers, timing).run() + boundary
         for op in boundary:
             registers.take(op)
     return result
@@ -68,11 +68,11 @@ def update_in_place(ops: list[Op], counters: frozenset[str]) -> None:
                 readers[name].append(op)
 
 
-def _stretches(ops: list[Op]) -> Iterator[tuple[list[Op], list[Op]]]:
-    """Nothing moves across a branch, a barrier or a fence."""
+def _segments(ops: list[Op]) -> Iterator[tuple[list[Op], list[Op]]]:
+    """The operations between scheduling barriers, each with the barrier that follows."""
     start = 0
     for at, op in enumerate(ops):
-        if op.unit in _BOUNDARIES or (op.unit == Unit.ISSUE and is_jump(op.origin)):
+        if op.unit in SCHEDULING_BARRIERS or (op.unit == Unit.ISSUE and is_jump(op.origin)):
             yield ops[start:at], [op]
             start = at + 1
     yield ops[start:], []
@@ -88,16 +88,16 @@ def _order_accesses(ops: list[Op]) -> None:
         space = op.site.space
         if op.unit in LOADS and Trait.VOLATILE not in op.traits:
             recent = stores[space][: -_LOOK_BACK - 2 : -1]
-            clashes = (s for at, s in enumerate(recent) if at == _LOOK_BACK or not _apart(s, op))
-            op.after = [store for store in (next(clashes, None),) if store]
+            aliases = (s for n, s in enumerate(recent) if n == _LOOK_BACK or not _disjoint(s, op))
+            op.after = list(islice(aliases, 1))
             loads[space].append(op)
         else:
             op.after = stores[space][-1:] + loads.pop(space, [])
             stores[space].append(op)
 
 
-def _apart(a: Op, b: Op) -> bool:
-    if not (a.address and b.address and a.site and b.site) or a.address.key != b.address.key:
+def _disjoint(a: Op, b: Op) -> bool:
+    if not (a.site and b.site) or a.address.key != b.address.key:
         return False
     distance = abs(a.address.constant - b.address.constant)
     return distance >= max(a.site.width_bytes, b.site.width_bytes)
@@ -110,12 +110,12 @@ def _kind(op: Op) -> int:
 
 
 class _ListScheduler:
-    """Issues what can start first: what leads to a load, and then the oldest.
+    """Picks what can start first. Ties go to what leads to a load, and then to the oldest.
 
     Operations are known by their positions in program order.
     """
 
-    def __init__(self, ops: list[Op], registers: Registers, timing: dict[Unit, Timing]) -> None:
+    def __init__(self, ops: list[Op], registers: RegisterPressure, timing: Timings) -> None:
         self._ops, self._registers, self._timing = ops, registers, timing
         position: dict[Op | str, int] = {op: at for at, op in enumerate(ops)}
         self._users: list[list[int]] = [[] for _ in ops]

@@ -1,4 +1,4 @@
-"""Decide what each PTX instruction becomes, wherever it stands."""
+"""Instruction selection: what each PTX instruction becomes, whichever region it is in."""
 
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from gpusim.codegen.fusion import fuse
 from gpusim.codegen.memory_ops import is_timed_access
 from gpusim.codegen.operations import Trait
 from gpusim.codegen.recipes import stages
-from gpusim.codegen.value_analysis import Facts
+from gpusim.codegen.value_analysis import ValueAnalysis
 from gpusim.devices.spec import Device
 from gpusim.ptx.flow import Loop, is_barrier, is_jump
 from gpusim.ptx.modifiers import type_of
@@ -16,12 +16,8 @@ from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Address, Immediate, Instruction, Operand, Register
 from gpusim.ptx.types import TYPE_BITS
 
-_ROOMY = ("shfl", "bfe", "bfi", "shf", "prmt", "lop3", "vote", "call", "mov", "ld")
-"""These have fields for several literals."""
-
-
-_IN_PLACE = ("copy.read", "wgmma.mma_async")
-"""These need no new register for their results."""
+_MANY_LITERALS = ("shfl", "bfe", "bfi", "shf", "prmt", "lop3", "vote", "call", "mov", "ld")
+_IN_PLACE = ("copy.read", "wgmma.mma_async")  # they need no new register for their results
 
 
 class Fetch(NamedTuple):
@@ -42,7 +38,7 @@ class Choice(NamedTuple):
 
 
 class Body(NamedTuple):
-    """What is in a loop."""
+    """A loop's instructions, the registers that they write, and its exit tests."""
 
     instructions: frozenset[Instruction] = frozenset()
     written: frozenset[str] = frozenset()
@@ -54,20 +50,16 @@ class Selector:
 
     def __init__(self, program: Program, device: Device) -> None:
         self.program, self.device = program, device
-        self.facts = Facts(program)
-        self._fused = fuse(program.flow, self.facts)
-        self._bodies: dict[Loop, Body] = {}
+        self.analysis = ValueAnalysis(program)
+        self._fused = fuse(program.flow, self.analysis)
+        self.bodies: dict[Loop | None, Body] = {None: Body()}
+        self.bodies.update({loop: self._body(loop) for loop in program.flow.loops})
         self.choices = {each: self._choose(each) for each in program.flow.instructions()}
 
-    def body(self, loop: Loop | None) -> Body:
-        """A loop's body; an empty one outside loops."""
-        if loop and loop not in self._bodies:
-            instructions = frozenset(self.program.flow.instructions(loop))
-            written = frozenset(name for each in instructions for name in each.writes)
-            self._bodies[loop] = Body(
-                instructions, written, self.program.induction(loop).tests or ()
-            )
-        return self._bodies[loop] if loop else Body()
+    def _body(self, loop: Loop) -> Body:
+        instructions = frozenset(self.program.flow.instructions(loop))
+        written = frozenset(name for each in instructions for name in each.writes)
+        return Body(instructions, written, self.program.induction(loop).tests or ())
 
     def size(self, instruction: Instruction) -> int | None:
         """How many machine instructions it becomes; None if there is a branch among them."""
@@ -87,32 +79,27 @@ class Selector:
 
         A pointer that the whole warp shares goes to the uniform registers.
         """
-        is_uniform = self.device.isa.uniform_datapath and self.facts.is_scalar(name)
-        if name in self.facts.constants or (is_uniform and self.words(name) == 2):
+        is_uniform = self.device.isa.uniform_datapath and self.analysis.is_scalar(name)
+        if name in self.analysis.constants or (is_uniform and self.words(name) == 2):
             return 0
         source = self.program.flow.sole_definition(name)
-        is_remade = source is not None and not self.size(source)
-        return min(self.words(name), 1) if is_remade else self.words(name)
+        is_copy = source is not None and not self.size(source)
+        return min(self.words(name), 1) if is_copy else self.words(name)
 
     def _choose(self, instruction: Instruction) -> Choice:
-        is_access = is_timed_access(instruction) and not self.facts.makes_constant(instruction)
+        is_access = is_timed_access(instruction) and not self.analysis.makes_constant(instruction)
         is_other = is_access or is_jump(instruction) or is_barrier(instruction)
         recipe = "" if is_other else self._recipe(instruction)
         sources = self._fused.get(instruction, instruction).sources
-        registers = tuple(
-            s for s in sources if isinstance(s, Register) and not self.facts.is_constant(s)
-        )
-        return Choice(
-            recipe,
-            is_access,
-            sum(map(self.words, instruction.writes)) * (instruction.opcode not in _IN_PLACE),
-            tuple(each for each in registers if self.words(each.name)),
-            self._fetches(instruction, sources, is_access) if recipe or is_access else (),
-        )
+        variable = (each for each in sources if not self.analysis.is_constant(each))
+        registers = tuple(s for s in variable if isinstance(s, Register) and self.words(s.name))
+        words = sum(map(self.words, instruction.writes)) * (instruction.opcode not in _IN_PLACE)
+        fetches = self._fetches(instruction, sources, is_access) if recipe or is_access else ()
+        return Choice(recipe, is_access, words, registers, fetches)
 
     def _recipe(self, instruction: Instruction) -> str:
         flow = self.program.flow
-        if self.facts.makes_constant(instruction):
+        if self.analysis.makes_constant(instruction):
             return "" if all(map(flow.sole_definition, instruction.writes)) else "MOV"
         is_negation = instruction.opcode == "not" and type_of(instruction) == "pred"
         is_dead = instruction.writes and not any(flow.uses[name] for name in instruction.writes)
@@ -120,18 +107,18 @@ class Selector:
             return ""
         fused = self._fused.get(instruction)
         recipe = fused.recipe if fused else expansion.recipe(instruction, self.device)
-        if any(self.words(name) == 2 and self.facts.is_narrow(name) for name in instruction.writes):
-            return expansion.low_word(recipe, instruction)
-        return recipe
+        pairs = (name for name in instruction.writes if self.words(name) == 2)
+        is_narrow = any(map(self.analysis.is_narrow, pairs))
+        return expansion.low_word(recipe, instruction) if is_narrow else recipe
 
     def _fetches(
         self, instruction: Instruction, sources: tuple[Operand, ...], is_access: bool
     ) -> tuple[Fetch, ...]:
         """An arithmetic instruction has room for one constant, and an access for none."""
-        named = dict.fromkeys(map(self.facts.constant, sources))
+        named = dict.fromkeys(map(self.analysis.constant, sources))
         constants = [each for each in named if each is not None and not _is_zero(each)]
         constants.sort(key=lambda each: not isinstance(each, Immediate))
-        room = 0 if is_access else len(constants) if instruction.opcode in _ROOMY else 1
+        room = 0 if is_access else len(constants) if instruction.opcode in _MANY_LITERALS else 1
         if self.device.isa.constant_operands:
             return tuple(Fetch("MOV", each) for each in constants[: len(constants) - room])
         moved = (Fetch("MOV" if isinstance(c, Immediate) else "LDC", c) for c in constants[room:])
@@ -145,4 +132,4 @@ def _pair_of(constant: Operand) -> Hashable:
 
 
 def _is_zero(constant: Operand) -> bool:
-    return isinstance(constant, Immediate) and constant.value == 0
+    return isinstance(constant, Immediate) and constant.value == 0  # the register RZ holds it

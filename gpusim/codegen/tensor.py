@@ -12,7 +12,7 @@ from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Group, Instruction, Register, flatten
 from gpusim.ptx.types import TYPE_BITS
 
-_MOST_PASSES = (1 << 16) - 1
+_MOST_PASSES = (1 << 16) - 1  # what the table of operations can hold
 _KINDS = {"u8": "i8", "s8": "i8", "u4": "i4", "s4": "i4", "b1": "i4"}
 _KINDS |= dict.fromkeys(("e4m3", "e5m2", "e3m2", "e2m3", "e2m1"), "f8")
 
@@ -29,7 +29,7 @@ def check_products(program: Program, device: Device) -> None:
 
 
 def awaited(instruction: Instruction) -> tuple[str, ...]:
-    """The registers that it waits for. A warpgroup's products follow each other down the pipe."""
+    """The registers that it waits for. wgmma does not wait for its accumulator: it is pipelined."""
     if instruction.opcode != "wgmma.mma_async":
         return instruction.reads
     operands = flatten(instruction.operands[1:-1])
@@ -42,11 +42,12 @@ def time_product(op: Op, device: Device) -> None:
     assert product is not None
     multiplies = math.prod(product.shape) * device.warp_size / LANES
     if any(each.startswith("sp") for each in instruction.modifiers):
-        multiplies /= 2
+        multiplies /= 2  # half of a sparse A is zeros
     if instruction.opcode == "wgmma.mma_async":
         on_cores = multiplies / _rate(product, device)
         cycles = max(on_cores, _shared_cycles(instruction, product, device)) / WARPGROUP_WARPS
     else:
+        # A warp's m8n8k4 in half precision is four separate products.
         copies = 4 if (*product.shape, product.a) == (8, 8, 4, "f16") else 1
         cycles = copies * multiplies / (_rate(product, device) * device.tensor.warp_share)
     op.passes = min(math.ceil(cycles * device.sm.schedulers * PASSES_PER_CYCLE), _MOST_PASSES)

@@ -22,7 +22,10 @@ class Timing(NamedTuple):
     hold: float = 0  # from issue until the warp can go on; half of it for an untaken branch
 
 
-def unit_timing(device: Device) -> dict[Unit, Timing]:
+Timings = dict[Unit, Timing]
+
+
+def unit_timing(device: Device) -> Timings:
     """What the hardware does, in the order of the units."""
     sm, shared, l1 = device.sm, device.shared, device.l1
     # A conversion uses the SFU's pipe, and an IMAD the FP32 pipe if it runs at that pipe's rate.
@@ -52,7 +55,7 @@ def unit_timing(device: Device) -> dict[Unit, Timing]:
     }
 
 
-def assumed_timing(device: Device) -> dict[Unit, Timing]:
+def assumed_timing(device: Device) -> Timings:
     """What the instruction scheduler assumes. It differs from the hardware on memory alone.
 
     Not knowing the addresses, it expects a global load or atomic to take L2's latency, and any

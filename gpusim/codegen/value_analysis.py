@@ -1,4 +1,4 @@
-"""What the assembler can prove about each register."""
+"""Value analysis: what ptxas can prove about each register, over the whole kernel."""
 
 from collections.abc import Callable
 from math import gcd
@@ -9,34 +9,37 @@ from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Address, Immediate, Instruction, Operand, Register, Special, Symbol
 
 _LAUNCH_CONSTANTS = ("%ntid", "%nctaid", "WARP_SZ", "%dynamic_smem_size")
-_LARGEST_MODULUS = 1 << 10
+_LARGEST_MODULUS = 1 << 10  # only so many low bits are tracked
 _BANK_ALIGNMENT_BYTES = 16
 _LINEAR = ("add", "sub", "mul", "mad", "shl", "cvt", "mov", "cvta")
 _MODULAR = (*_LINEAR, "and", "or", "xor")
-_NARROW_SPACES = ("shared", "local", "const")
+_NARROW_SPACES = ("shared", "local", "const")  # their addresses have 32 bits
+
+_Test = Callable[[Instruction], bool]
+_Reads = Callable[[Instruction], tuple[str, ...]]
 
 
 class Residue(NamedTuple):
-    """A value is ``remainder`` modulo ``modulus``, a power of two."""
+    """Known low bits: a value is ``remainder`` modulo ``modulus``, a power of two."""
 
     modulus: int
     remainder: int = 0
 
 
-class Facts:
+class ValueAnalysis:
     """Constants, uniform values, alignments, and values that serve only as addresses."""
 
     def __init__(self, program: Program) -> None:
-        self._program, self._flow = program, program.flow
+        self.program, self._flow = program, program.flow
         self.constants: dict[str, Operand] = {}
         """The literal, symbol or place in the constant bank for which each register stands."""
         for instruction in self._flow.instructions():
             if self.makes_constant(instruction):
                 self._name_constants(instruction)
-        self._varying = self._spread(self._starts_varying, lambda each: each.writes, "uses")
-        self._vectors = self._spread(self._starts_vector, lambda each: each.writes, "uses")
-        self._numbers = self._find_numbers()
-        self._wide = self._spread(_needs_high_words, _wide_sources, "definitions")
+        self._divergent = self._propagate(self._starts_divergent)
+        self._per_thread = self._propagate(self._starts_per_thread)
+        self._used_as_data = self._find_data()
+        self._wide = self._propagate(_needs_high_words, _wide_sources)
         self._residues: dict[str, Residue] = {}
         while self._refine_residues():
             pass
@@ -50,7 +53,7 @@ class Facts:
         return not isinstance(operand, Register) or operand.name in self.constants
 
     def makes_constant(self, instruction: Instruction) -> bool:
-        """Whether an instruction only names a constant."""
+        """Whether an instruction only copies a constant into a register."""
         is_fixed = instruction.opcode in LOADS and space_of(instruction) in ("param", "const")
         is_naming = is_fixed or instruction.opcode in ("mov", "cvta")
         return is_naming and all(map(self.is_constant, instruction.sources))
@@ -69,24 +72,22 @@ class Facts:
         """What a constant operand stands for. A shared or local variable's address is a literal."""
         if isinstance(operand, Register):
             return self.constants.get(operand.name)
-        if isinstance(operand, Symbol) and operand.name in self._program.offsets:
-            return Immediate(self._program.offsets[operand.name] + operand.offset)
+        if isinstance(operand, Symbol) and operand.name in self.program.offsets:
+            return Immediate(self.program.offsets[operand.name] + operand.offset)
         return operand if self.is_constant(operand) and not isinstance(operand, Address) else None
 
     def literal(self, operand: Operand | None) -> int | None:
         """The integer that an operand is known to be."""
-        found = self.constant(operand)
-        return (
-            found.value if isinstance(found, Immediate) and isinstance(found.value, int) else None
-        )
+        value = found.value if isinstance(found := self.constant(operand), Immediate) else None
+        return value if isinstance(value, int) else None
 
     def is_uniform(self, operand: Operand | None) -> bool:
         """Whether it is the same in all lanes of a warp."""
-        return not isinstance(operand, Register) or operand.name not in self._varying
+        return not isinstance(operand, Register) or operand.name not in self._divergent
 
     def is_scalar(self, name: str) -> bool:
-        """Whether the uniform datapath could compute it: it has no lane's or memory's part."""
-        return name not in self._vectors
+        """Whether the uniform datapath could compute it: it depends on no lane, load or float."""
+        return name not in self._per_thread
 
     def is_narrow(self, name: str) -> bool:
         """Whether only its low word matters, as in a shared, local or constant address."""
@@ -94,41 +95,39 @@ class Facts:
 
     def is_only_an_address(self, name: str) -> bool:
         """Whether a constant added to it could move into the offsets of memory instructions."""
-        return name not in self._numbers
+        return name not in self._used_as_data
 
-    def _starts_varying(self, instruction: Instruction) -> bool:
+    def _starts_divergent(self, instruction: Instruction) -> bool:
         specials = (each.name for each in instruction.sources if isinstance(each, Special))
         is_private = instruction.opcode in ("atom", "shfl") or space_of(instruction) == "local"
         return is_private or any(name.startswith(("%tid", "%lane", "%warpid")) for name in specials)
 
-    def _starts_vector(self, instruction: Instruction) -> bool:
+    def _starts_per_thread(self, instruction: Instruction) -> bool:
         is_load = instruction.opcode in ACCESSES and space_of(instruction) not in ("param", "const")
         is_floating = any(name[0] == "f" for name in types_of(instruction))
         is_computed = is_floating and instruction.opcode not in ("mov", *LOADS)
-        return is_load or is_computed or self._starts_varying(instruction)
+        return is_load or is_computed or self._starts_divergent(instruction)
 
-    def _spread(
-        self,
-        starts: Callable[[Instruction], bool],
-        names: Callable[[Instruction], tuple[str, ...]],
-        towards: str,
-    ) -> set[str]:
+    def _propagate(self, is_seed: _Test, reads: _Reads | None = None) -> set[str]:
+        """The registers that depend on some seeds; with ``reads``, those on which seeds depend."""
+        edges = self._flow.definitions if reads else self._flow.uses
         found: set[str] = set()
-        pending = list(filter(starts, self._flow.instructions()))
+        pending = list(filter(is_seed, self._flow.instructions()))
         while pending:
-            for name in set(names(pending.pop())) - found:
+            each = pending.pop()
+            for name in set(reads(each) if reads else each.writes) - found:
                 found.add(name)
-                pending += getattr(self._flow, towards)[name]
+                pending += edges[name]
         return found
 
-    def _find_numbers(self) -> set[str]:
+    def _find_data(self) -> set[str]:
         """The registers whose values are used other than in addresses and loop tests."""
-        tests = {t for loop in self._flow.loops for t in self._program.induction(loop).tests or ()}
+        tests = {t for loop in self._flow.loops for t in self.program.induction(loop).tests or ()}
 
         def is_consumer(each: Instruction) -> bool:
             return not (each.opcode in _LINEAR and is_integer(each)) and each not in tests
 
-        return self._spread(is_consumer, _data, "definitions")
+        return self._propagate(is_consumer, _data)
 
     def residue(self, operand: Operand | None) -> Residue | None:
         """The known low bits of an operand; None while nothing has defined it."""
@@ -148,7 +147,7 @@ class Facts:
             for name in instruction.writes:
                 old = self._residues.get(name)
                 is_merged = len(self._flow.definitions[name]) > 1  # ptxas then keeps only zeros
-                self._residues[name] = _either(old or new, Residue(gcd(*new)) if is_merged else new)
+                self._residues[name] = _meet(old or new, Residue(gcd(*new)) if is_merged else new)
                 changed |= old != self._residues[name]
         return changed
 
@@ -185,7 +184,7 @@ def _residue(modulus: int, remainder: int) -> Residue:
     return Residue(modulus, remainder % modulus)
 
 
-def _either(a: Residue, b: Residue) -> Residue:
+def _meet(a: Residue, b: Residue) -> Residue:
     return _residue(gcd(a.modulus, b.modulus, a.remainder - b.remainder), a.remainder)
 
 
@@ -211,7 +210,7 @@ def _masked(a: Residue, b: Residue) -> Residue:
 
 _RULES: dict[str, tuple[int, Callable[..., Residue]]] = {
     "mov": (1, lambda a: a),
-    "cvt": (1, lambda a: _residue(min(a.modulus, 256), a.remainder)),
+    "cvt": (1, lambda a: _residue(min(a.modulus, 256), a.remainder)),  # a byte always survives
     "add": (2, _sum),
     "sub": (2, lambda a, b: _sum(a, Residue(b.modulus, -b.remainder))),
     "mul": (2, _product),
@@ -220,5 +219,5 @@ _RULES: dict[str, tuple[int, Callable[..., Residue]]] = {
     "and": (2, _masked),
     "or": (2, lambda a, b: _residue(min(a.modulus, b.modulus), a.remainder | b.remainder)),
     "xor": (2, lambda a, b: _residue(min(a.modulus, b.modulus), a.remainder ^ b.remainder)),
-    "selp": (3, lambda a, b, _: _either(a, b)),
+    "selp": (3, lambda a, b, _: _meet(a, b)),
 }

@@ -11,9 +11,9 @@ from gpusim.lower.footprints import GRANULES_PER_LINE, bit_count
 
 READ, WRITE, ATOMIC = range(3)
 
-_WAY_BITS = 10
-_GOLDEN = 0x9E3779B97F4A7C15
-_L2_GROUP_BITS = 5
+_WAY_BITS = 10  # a device has at most 1,024 ways
+_GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio
+_L2_GROUP_BITS = 5  # 32 lines in a row share a partition, and a sample holds all or none of them
 
 
 def _geometry(
@@ -36,43 +36,39 @@ def make_l1(device: Device, size_bytes: int, sms: int) -> Cache:
 
 def make_l2(device: Device, sampling: int = 1) -> L2:
     """An empty L2, or the sampled sets of one."""
-    l2 = device.l2
-    lines = l2.size_bytes // device.l1.line_bytes
-    _, ways, _, held = geometry = _geometry(
-        lines // l2.partitions, l2.ways, _L2_GROUP_BITS, sampling
-    )
-    tags = np.tile(np.arange(ways), l2.partitions * held)
+    l2, dram, lines = device.l2, device.dram, device.l2.size_bytes // device.l1.line_bytes
+    geometry = _geometry(lines // l2.partitions, l2.ways, _L2_GROUP_BITS, sampling)
+    _, ways, _, held_sets = geometry
+    tags = np.tile(np.arange(ways), l2.partitions * held_sets)
     cache = Cache(tags, np.zeros(len(tags) + 1, LINE_STATE), *geometry)
-    open_pages = device.dram.channels * device.dram.open_pages
-    pages = (
-        np.full(max(size // sampling, 1), NONE)
-        for size in (open_pages, max(int(lines * device.dram.write_gathering), open_pages))
-    )
-    return L2(cache, *pages, np.zeros(2, np.int64), np.zeros(1, OUTCOME))  # type: ignore[call-arg]
+    read = dram.channels * dram.open_pages
+    written = max(int(lines * dram.write_gathering), read)
+    reads, writes = (np.full(max(pages // sampling, 1), NONE) for pages in (read, written))
+    return L2(cache, reads, writes, np.zeros(2, np.int64), np.zeros(1, OUTCOME))
 
 
 @inlined
-def spread(number: int, count: int) -> int:
+def even_hash(number: int, count: int) -> int:
     """Fibonacci hashing onto ``range(count)``: evenly spaced numbers land evenly."""
     high = (np.uint64(number) * np.uint64(_GOLDEN)) >> np.uint64(32)
     return np.int64((high * np.uint64(count)) >> np.uint64(32))  # type: ignore[return-value]
 
 
 @inlined
-def scatter(number: int, count: int) -> int:
+def random_hash(number: int, count: int) -> int:
     """A hash onto ``range(count)`` that looks random."""
-    mixed = np.uint64(number) * np.uint64(0xBF58476D1CE4E5B9)
-    return spread(np.int64(mixed ^ (mixed >> np.uint64(29))), count)  # type: ignore[arg-type]
+    mixed = np.uint64(number) * np.uint64(0xBF58476D1CE4E5B9)  # SplitMix64's multiplier
+    return even_hash(np.int64(mixed ^ (mixed >> np.uint64(29))), count)  # type: ignore[arg-type]
 
 
 @inlined
 def set_of(cache: Cache, line: int) -> int:
     """The set of a line, within one array."""
     group = line >> cache.group_bits
-    first = spread(group, cache.sets >> cache.group_bits) << cache.group_bits
+    first = even_hash(group, cache.sets >> cache.group_bits) << cache.group_bits
     if cache.group_bits == 0:
         return first
-    return first + ((line + scatter(group, 1 << 16)) & ((1 << cache.group_bits) - 1))
+    return first + ((line + random_hash(group, 1 << 16)) & ((1 << cache.group_bits) - 1))
 
 
 @inlined
@@ -129,7 +125,8 @@ def _claim(cache: Cache, copy: int, line: int) -> tuple[int, bool]:
 @inlined
 def home_of(spec: Record, line: int) -> int:
     """The partition whose memory holds a line."""
-    return scatter((line >> _L2_GROUP_BITS) + 1, spec.partitions) if spec.partitions > 1 else 0
+    group = line >> _L2_GROUP_BITS
+    return random_hash(group + 1, spec.partitions) if spec.partitions > 1 else 0
 
 
 @inlined
@@ -173,7 +170,7 @@ def clear_traffic(outcome: Record) -> None:
 
 @inlined
 def _enter(l2: L2, partition: int, line: int) -> int:
-    """A line's slot. One that skipped trips would have pushed out counts as gone."""
+    """A line's slot. A line that skipped trips would have evicted counts as a miss."""
     slot, is_present = _claim(l2.cache, partition, line)
     state, clock = l2.cache.lines[slot], l2.clock
     is_aged = state.stamp < clock[1] and clock[0] - state.stamp > len(l2.cache.tags)
@@ -187,7 +184,7 @@ def _enter(l2: L2, partition: int, line: int) -> int:
 
 @inlined
 def age(clock: Array, inserted: int, repeats: float) -> None:
-    """The skipped trips would have brought in as many lines each as those that were run."""
+    """Advance L2's clock over skipped trips, as if each inserted as many lines as a timed one."""
     if inserted * repeats > 0:
         clock[1] = clock[0] + 1
         clock[0] += int(min(inserted * repeats, 1e15)) + 1
@@ -237,7 +234,7 @@ def _write(l2: L2, spec: Record, line: int, state: Record, request: Record) -> N
 @inlined
 def opens_page(pages: Array, page: int) -> bool:
     """Note a use of a DRAM page, and say whether it had to be opened."""
-    at = scatter(page, len(pages))
+    at = random_hash(page, len(pages))
     was_closed: bool = pages[at] != page
     pages[at] = page
     return was_closed

@@ -1,6 +1,7 @@
 """A pass over L2 alone, with no clock: the whole chip's blocks, wave by wave, in lockstep.
 
-Only some of L2's sets are held. They see exactly the requests that they would in the whole cache.
+This is set sampling: only some of L2's sets are held. They see exactly the requests that they
+would in the whole cache.
 """
 
 from typing import NamedTuple
@@ -14,9 +15,9 @@ from gpusim.devices.spec import Device
 from gpusim.engine.caches import age, make_l2, set_of, touch
 from gpusim.engine.lsu import base_line, footprint_of, kind_of
 from gpusim.engine.parameters import Scale, parameters
-from gpusim.engine.state import CHUNK, L2, NONE, Record, record
+from gpusim.engine.state import CHUNK, L2, NONE, Record
 from gpusim.lower.footprints import bit_count
-from gpusim.lower.records import Stream
+from gpusim.lower.records import Stream, record
 
 TRAFFIC = record(
     "", "requested seen missed far awaited fetched opens dirtied unfilled write_opens inserted"
@@ -30,19 +31,18 @@ SKIP = record("start stop", "repeats")
 HELD_LINES = 1 << 14
 _BURST_LINES = 32
 """A warp asks for so many lines before it yields, and finds DRAM's pages as it left them."""
-_SCATTERED_LINES = 16
-_GLOBAL_LOAD = int(Unit.GLOBAL_LOAD)
+_SCATTERED_LINES = 16  # in one warp's access
 
 
 class _Pass(NamedTuple):
     spec: Record
     l2: L2
-    stream: Stream
-    chunk: Record
-    clocks: Array  # L2's clock at the start of each step
+    chunk: Record  # all zeros, since the stream holds one chunk
     turn: Array  # counts steps, in units of the number of SMs
     sms: int
     scale: float  # from the sets that are held to all of them
+    stream: Stream
+    clocks: Array  # L2's clock at the start of each step
 
 
 class CachePass:
@@ -51,19 +51,14 @@ class CachePass:
     def __init__(self, device: Device, scale: Scale, held_lines: int = HELD_LINES) -> None:
         self.capacity_lines = device.l2.size_bytes // device.l1.line_bytes
         self.sampling = max(self.capacity_lines // held_lines, 1)
-        self._l2 = make_l2(device, self.sampling)
-        self._spec, self._sms = parameters(device, scale), device.sm.count
-        self._turn = np.zeros(1, np.int64)
-        cache = self._l2.cache
-        self._scale = cache.sets / cache.held_sets if cache.sets else 1.0
+        l2 = make_l2(device, self.sampling)
+        cache, turn, chunk = l2.cache, np.zeros(1, np.int64), np.zeros(1, CHUNK)[0]
+        to_all_sets = cache.sets / cache.held_sets if cache.sets else 1.0
+        self._fixed = parameters(device, scale), l2, chunk, turn, device.sm.count, to_all_sets
 
     def run(self, stream: Stream, skips: Array, rows: range, wave: int, traffic: Array) -> None:
         """Add to ``traffic``, for each site, what some rows of a batch do, a wave at a time."""
-        clocks = np.zeros(len(stream.steps), np.int64)
-        chunk = np.zeros(1, CHUNK)[0]
-        walk = _Pass(
-            self._spec, self._l2, stream, chunk, clocks, self._turn, self._sms, self._scale
-        )
+        walk = _Pass(*self._fixed, stream, np.zeros(len(stream.steps), np.int64))
         _run_waves(walk, skips, rows.start, rows.stop, wave, traffic)
 
 
@@ -93,7 +88,7 @@ def _run_step(walk: _Pass, step: Record, first_row: int, end_row: int, traffic: 
             sm = start % walk.sms
             for row in range(first_row + start, end_row, stride):
                 for access in walk.stream.accesses[first:end]:
-                    if access.unit >= _GLOBAL_LOAD:
+                    if access.unit >= Unit.GLOBAL_LOAD:
                         _run_block(walk, step, access, row, sm, traffic[access.site])
         first = end
 
@@ -105,8 +100,7 @@ def _floods(walk: _Pass, lines: int, accesses: int, rows: int) -> bool:
     Blocks then go in the order of their dispatch, and otherwise SM by SM.
     """
     held = lines * walk.spec.warps_per_block * rows / walk.scale
-    is_flood: bool = lines >= _SCATTERED_LINES * accesses and 4 * held > len(walk.l2.cache.tags)
-    return is_flood
+    return bool(lines >= _SCATTERED_LINES * accesses and 4 * held > len(walk.l2.cache.tags))
 
 
 @inlined
@@ -115,7 +109,7 @@ def _burst(walk: _Pass, first: int, limit: int, row: int) -> tuple[int, int]:
     lines, warps = 0, walk.spec.warps_per_block
     while first < limit and lines < _BURST_LINES:
         access = walk.stream.accesses[first]
-        if access.unit >= _GLOBAL_LOAD:
+        if access.unit >= Unit.GLOBAL_LOAD:
             lines += max(footprint_of(walk.stream, walk.chunk, access, row, 0, warps).line_count, 1)
         first += 1
     return first, lines

@@ -8,21 +8,22 @@ from gpusim._util.arrays import Array
 from gpusim.codegen.operations import Unit
 from gpusim.codegen.timing import Timing, unit_timing
 from gpusim.devices.spec import Device
-from gpusim.engine.state import TICKS, Record, record
+from gpusim.engine.state import TICKS, Record
+from gpusim.lower.records import record
 
-PIPES = int(Unit.BARRIER) + 1
+PIPES = int(Unit.BARRIER) + 1  # gates for each scheduler
 
 EPOCH_CYCLES = 32
 """SMs run one after another for this long, so they meet in L2 and DRAM to within it."""
 
-_BURST_CYCLES = 200
+_BURST_CYCLES = 200  # backlog that a pool forgives, when a few SMs stand for the whole chip
 
 
 class Scale(NamedTuple):
     """The part of the chip that is simulated, and the blocks that it runs."""
 
     sms: int
-    stands_for: float  # each of those SMs, for this many
+    stands_for: float  # each simulated SM represents so many
     blocks: int
     blocks_per_sm: int
     warps_per_block: int

@@ -1,4 +1,4 @@
-"""Build a machine, feed it chunks, and collect what it measured."""
+"""Build a chip's state, feed it chunks, and collect what it measured."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from gpusim.engine.parameters import PIPES, Scale, parameters, timing_ticks
 from gpusim.engine.state import L2, NEVER, NONE, TICKS, Chip, Record
 from gpusim.lower.records import Chunk
 
-_EVENTS_BETWEEN_PAUSES = 1 << 21
+_EVENTS_BETWEEN_PAUSES = 1 << 21  # Python then reports progress, and can see Ctrl-C
 _HOT_LINES, _BLOCK_PAGES = 1 << 12, 1 << 16
 
 
@@ -56,41 +56,42 @@ def simulate(
     """
     feed = Feed()
     index, rows = feed.start(next(batches), np.empty(0, np.int64))
-    m = _machine(code, device, scale, feed, l2, sample)._replace(log=np.zeros(logged, state.ISSUE))
-    chip = m.chip[0]
-    chip["batch_chunk"], chip["batch_rows"] = index, rows
-    while (status := advance(m, _EVENTS_BETWEEN_PAUSES)) != FINISHED:
-        in_use = np.append(m.warps["chunk"], chip["batch_chunk"])
+    chip = _chip(code, device, scale, feed, l2, sample)._replace(log=np.zeros(logged, state.ISSUE))
+    common = chip.common[0]
+    common["batch_chunk"], common["batch_rows"] = index, rows
+    while (status := advance(chip, _EVENTS_BETWEEN_PAUSES)) != FINISHED:
+        in_use = np.append(chip.warps["chunk"], common["batch_chunk"])
         if status == NEEDS_BATCH:
-            chip["batch_chunk"], chip["batch_rows"] = feed.start(next(batches), in_use[:-1])
-            chip["batch_next_row"] = 0
+            common["batch_chunk"], common["batch_rows"] = feed.start(next(batches), in_use[:-1])
+            common["batch_next_row"] = 0
         elif status == NEEDS_CHUNK:
-            is_dispatching = chip["batch_next_row"] < chip["batch_rows"]
-            feed.extend(chip["starved_chunk"], in_use if is_dispatching else in_use[:-1])
-            chip["starved_chunk"] = NONE
+            is_dispatching = common["batch_next_row"] < common["batch_rows"]
+            feed.extend(common["starved_chunk"], in_use if is_dispatching else in_use[:-1])
+            common["starved_chunk"] = NONE
         feed.storage.release()
         assert feed.stream
-        m = m._replace(stream=feed.stream, chunks=feed.chunks)
+        chip = chip._replace(stream=feed.stream, chunks=feed.chunks)
         stage, operations = progress
-        report(stage, min(m.stats["issued"].sum() / operations, 1.0) if operations else None)
-    return _measurement(m, scale)
+        report(stage, min(chip.stats["issued"].sum() / operations, 1.0) if operations else None)
+    return _measurement(chip, scale)
 
 
-def _machine(
+def _chip(
     code: Code, device: Device, scale: Scale, feed: Feed, l2: L2 | None, sample: Sample | None
 ) -> Chip:
     assert feed.stream
     slots, schedulers = scale.sms * scale.blocks_per_sm, scale.sms * device.sm.schedulers
     warps, servers = slots * scale.warps_per_block, device.dram.channels + 2 * device.l2.slices
     has_mbarriers = bool(np.any(code.ops["access"][code.ops["unit"] == Unit.BARRIER] >= 0))
-    m = Chip(
+    chip = Chip(
         spec=parameters(device, scale),
         timing=timing_ticks(device),
         ops=code.ops,
         stream=feed.stream,
         chunks=feed.chunks,
-        chip=np.zeros(1, state.CHIP),
+        common=np.zeros(1, state.COMMON),
         sms=np.zeros(scale.sms, state.SM),
+        ports=np.zeros(2 * scale.sms, np.int64),
         schedulers=np.zeros(schedulers, state.SCHEDULER),
         queues=np.zeros((schedulers, -(-warps // schedulers)), state.ENTRY),
         gates=np.zeros(schedulers * PIPES, np.int64),
@@ -103,7 +104,8 @@ def _machine(
         l1=make_l1(device, scale.l1_bytes, scale.sms),
         l2=l2 or make_l2(_with_share_of_l2(device, scale.sms) if sample else device),
         servers=np.zeros(servers, np.int64),
-        crowds=np.zeros(servers, state.CROWD),
+        loaded=np.zeros(servers, state.LOADED_SERVER),
+        pools=np.zeros(state.DRAM_FILLS + 1, np.int64),
         block_pages=np.zeros(_BLOCK_PAGES, np.int64),
         hot_lines=np.zeros(_HOT_LINES, state.HOT_LINE),
         rates=sample.rates if sample else np.zeros((0, 0), state.RATE),
@@ -112,34 +114,30 @@ def _machine(
         stats=np.zeros(len(code.ops), state.OP_STATS),
         log=np.zeros(0, state.ISSUE),
     )
-    m.chip["starved_chunk"], m.chip["mean_weight"] = NONE, 1
-    m.chip["dirty_allowance"] = sample.dirty_allowance / scale.stands_for if sample else 0
-    m.sms["next_at"], m.schedulers["next_at"] = NEVER, NEVER
-    m.warps["chunk"], m.warps["barrier"] = NONE, NONE
+    chip.common["starved_chunk"], chip.common["mean_weight"] = NONE, 1
+    chip.common["dirty_allowance"] = sample.dirty_allowance / scale.stands_for if sample else 0
+    chip.sms["next_at"], chip.schedulers["next_at"] = NEVER, NEVER
+    chip.warps["chunk"], chip.warps["barrier"] = NONE, NONE
     if l2:
         l2.cache.lines["ready_at"] = 0
-    return m
+    return chip
 
 
 def _with_share_of_l2(device: Device, sms: int) -> Device:
     return device.replace({"l2.size_bytes": device.l2.size_bytes * sms // device.sm.count})
 
 
-def _measurement(m: Chip, scale: Scale) -> Measurement:
-    chip = m.chip[0]
-    ports = (
-        m.sms[name].max() for name in ("lsu_free_at", "read_port_free_at", "write_port_free_at")
-    )
-    shared = (chip[name] for name in ("dram_free_at", "l2_port_free_at", "l2_bank_free_at"))
-    end = max(chip["end"], m.servers.max(), *shared, *ports)
-    pipes = m.gates.max(), m.schedulers["free_at"].max()
-    ticks = max(end, *pipes) + chip["dilation"]
-    if scale.blocks <= 2 * len(m.blocks):  # its slowest warp kept the same company throughout
-        ticks = max(ticks, chip["longest"])
-    for table in (m.stats, m.tally):
+def _measurement(chip: Chip, scale: Scale) -> Measurement:
+    common = chip.common[0]
+    queues = chip.ports, chip.servers, chip.pools[: state.DRAM_FILLS], chip.sms["lsu_free_at"]
+    ends = (each.max() for each in (*queues, chip.gates, chip.schedulers["free_at"]))
+    ticks = max(common["end"], *ends) + common["dilation"]
+    if scale.blocks <= 2 * len(chip.blocks):  # in so few waves, the slowest block can set the time
+        ticks = max(ticks, common["longest"])
+    for table in (chip.stats, chip.tally):
         for name in table.dtype.names or ():
-            is_time = name.endswith("busy") or (table is m.stats and name != "issued")
-            table[name] *= (1 if name == "hottest" else scale.stands_for) / (
-                TICKS if is_time or name == "hottest" else 1
-            )
-    return Measurement(float(ticks) / TICKS, m.stats, m.tally[0], m.log[: chip["logged"]])
+            is_time = name.endswith("busy") or (table is chip.stats and name != "issued")
+            sms = 1 if name == "hottest" else scale.stands_for  # one line's queue is no total
+            table[name] *= sms / (TICKS if is_time or name == "hottest" else 1)
+    log = chip.log[: common["logged"]]
+    return Measurement(float(ticks) / TICKS, chip.stats, chip.tally[0], log)

@@ -1,14 +1,11 @@
-"""The records that hold the machine's state. Time is an integer number of ticks."""
+"""The records that hold the simulated chip's state. Time is an integer number of ticks."""
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gpusim._util.arrays import Array
-from gpusim.lower.records import Stream
+from gpusim.lower.records import Stream, record
 
-TICKS = 1024
-"""In one SM cycle."""
+TICKS = 1024  # in one SM cycle. Rates can be fractions, and sums of times are still exact.
 
 NEVER = 1 << 62
 NONE = -1
@@ -19,45 +16,41 @@ Record = Any
 """One element of a structured array. Compiled code reads its fields as attributes."""
 
 
-def record(integers: str, floats: str = "") -> np.dtype[Any]:
-    """A record type from the names of its fields."""
-    fields = [(name, "i8") for name in integers.split()]
-    return np.dtype(fields + [(name, "f8") for name in floats.split()])
-
-
 WARP = record(
     "op end_op step chunk first_access"  # where it is in its stream
     " block row number sm scheduler place"  # its block's slot and row; its place in its queue
     " is_prepared last_op issued_at free_at"  # free_at: when only its operands hold it back
     " results_at barrier phase"
-    " store_line store_sectors stored_at is_merging",  # its latest store
+    " store_line store_sectors stored_at",  # its latest store
     "weight loop_weight since skipped",  # skipped: the time of the trips that it left out
 )
 ENTRY = record("ready_at gate warp op")
 """A warp in its scheduler's queue, which is kept oldest first."""
 
 SCHEDULER = record("next_at pick latest free_at count")
-SM = record(
-    "next_at first_served resident lsu_free_at read_port_free_at write_port_free_at launch_free_at"
-)
+SM = record("next_at first_served resident lsu_free_at launch_free_at")
 BLOCK = record("sequence live waiting finished_at epoch", "share dilation skipped")
+SLOT = record("ready_at op")
+BARRIERS_PER_BLOCK, MBARRIERS_PER_BLOCK = 16, 128
 BARRIER = record("arrived needed")
 MBARRIER = record("phase expected pending bytes signalled_at completed_at")
 CHUNK = record("steps weights accesses words footprints lines step_count next")
-"""Where a chunk's parts start in the machine's stream."""
+"""Where a chunk's parts start in the chip's stream."""
 
 PLAN = record("epoch", "started_at lifetime share")
-"""For each sampled block: its row of the L2 rates, its start on the stretched clock, how long it
-ran, and how many it stands for."""
+"""For each sampled block: its row of the L2 rates, its start with skipped time included, how long
+it ran, and how many it stands for."""
 
-CHIP = record(
-    "now end dispatch_free_at dispatched resident logged"
+COMMON = record(
+    "now end dispatch_free_at dispatched resident next_sm logged"
     " batch_chunk batch_rows batch_next_row starved_chunk"
-    " next_sm l2_port_free_at l2_bank_free_at dram_free_at fill_free_at",
-    "turns turn_weight mean_weight dilation longest"
-    " recent_reads recent_writes recent_busy dirty_allowance"
-    " mix_ticks mean_wait writing",
+    " site is_miss_due is_merging",  # of the access that is being carried out
+    "turns turn_weight mean_weight dilation longest"  # dilation: the time of all that is left out
+    " recent_reads recent_writes recent_busy mix_ticks mean_wait writing dirty_allowance",  # DRAM
 )
+L2_PORTS, L2_BANKS, DRAM_CHANNELS, DRAM_FILLS = range(4)
+"""The pools: all the servers of one kind, taken together."""
+
 TALLY = record(
     "",
     "l1_hits l1_misses l2_reads l2_new l2_misses l2_writes dram_reads dram_writes"
@@ -67,23 +60,14 @@ TALLY = record(
 ``l2_new`` is what a sample did not find in its share of L2."""
 
 OP_STATS = record("", "issued issue_busy held awaited throttled passed_over lsu_busy drained")
-"""Warp time for one operation: after it, waiting for its result, and before its issue."""
+"""Warp time for one operation: ``held`` after it, ``awaited`` for its result, ``throttled`` by its
+pipe, ``passed_over`` for other warps, and ``drained`` at the warp's end."""
 
 ISSUE = record("slot block op free_at ready_at opened_at issued_at result_at")
 """One instruction of the warp in a slot. It could have issued at ``free_at`` but for its operands,
 at ``ready_at`` but for its pipe, and at ``opened_at`` but for other warps."""
 
-LINE_STATE = np.dtype(
-    [
-        ("ready_at", "i8"),
-        ("stamp", "i8"),
-        ("written", "u4"),
-        ("valid", "i4"),
-        ("dirty", "i4"),
-        ("opens", "i4"),
-    ],
-    align=True,
-)
+LINE_STATE = record("ready_at stamp", u4="written", i4="valid dirty opens")
 L1_LINE = record("line valid ready_at")
 HOT_LINE = record("line free_at sm is_contended", "busy")
 OUTCOME = record(
@@ -98,8 +82,9 @@ RATE = record("account", "missed far awaited dirtied fetched opens unfilled writ
 """One site's outcomes for each sector that it requests. The last four are its whole buffer's, for
 each sector missed or dirtied. ``awaited`` is a hit on a line that is still on its way."""
 
-CROWD = record("", "free_at seen offered")
-"""A server with the load of the SMs that are not simulated. The first of its kind sums that up."""
+LOADED_SERVER = record("", "free_at seen offered")
+"""A server under the background load of the SMs that are not simulated. The first server of each
+kind holds the load ``offered`` to all of them."""
 
 CREDIT = record("", "missed far awaited")
 """Outcomes that are due. A buffer's sites share an account, since L1 decides which reach L2."""
@@ -127,15 +112,16 @@ class L2(NamedTuple):
 
 
 class Chip(NamedTuple):
-    """All state. ``spec`` is a record of engine.parameters."""
+    """All state of a simulation. ``spec`` is a record of engine.parameters."""
 
     spec: Record
     timing: Array  # for each unit
     ops: Array
     stream: Stream
     chunks: Array
-    chip: Array
+    common: Array  # one record: the clock, the dispatcher and DRAM's averages
     sms: Array
+    ports: Array  # when each SM's read port and write port to L2 are free
     schedulers: Array
     queues: Array
     gates: Array  # when each pipe, and each load/store queue, can take another instruction
@@ -148,15 +134,12 @@ class Chip(NamedTuple):
     l1: Cache
     l2: L2
     servers: Array  # when each DRAM channel, then each L2 slice's port and banks, is free
-    crowds: Array  # for each server
+    loaded: Array  # the same servers, under background load
+    pools: Array  # when each is free
     block_pages: Array  # the DRAM pages that each block has lately opened
-    hot_lines: Array
+    hot_lines: Array  # the queue of atomics at each line that has lately had some
     rates: Array  # if there are any, they decide on the lines that ``l2`` does not hold
     credits: Array
     tally: Array
     stats: Array
     log: Array  # the first instructions of the first SM; empty unless a timeline is wanted
-
-
-SLOT = record("ready_at op")
-BARRIERS_PER_BLOCK, MBARRIERS_PER_BLOCK = 16, 128

@@ -22,25 +22,25 @@ class Storage:
     """Hands out arrays whose sizes add up to ``size_bytes``."""
 
     def __init__(self, size_bytes: int) -> None:
-        self._is_spilled = size_bytes > _MOST_MEMORY_BYTES
+        self._is_in_files = size_bytes > _MOST_MEMORY_BYTES
         self._maps: list[mmap.mmap] = []
 
     def take(self, length: int, dtype: np.dtype[Any]) -> Array:
         """An array whose contents are not set."""
-        if not (self._is_spilled and length):
+        if not (self._is_in_files and length):
             return np.empty(length, dtype)
         self._maps.append(_mapped_file(length * dtype.itemsize))
         return np.frombuffer(self._maps[-1], dtype, length)
 
     def release(self) -> None:
-        """Leave the contents to the files. Each page comes back when it is next used."""
+        """Drop the mapped pages from memory. Each is read back from its file when next used."""
         if sys.platform != "win32":  # which has no madvise
             for each in self._maps:
                 each.madvise(mmap.MADV_DONTNEED)
 
 
 def _mapped_file(size_bytes: int) -> mmap.mmap:
-    """It has no name, and goes with its map. On a full disk, a store to a map would be fatal."""
+    """An anonymous file. Room is checked first, as a store to a map on a full disk is a SIGBUS."""
     folder = tempfile.gettempdir()
     if shutil.disk_usage(folder).free < 2 * size_bytes:
         raise GpusimError(

@@ -1,1 +1,1 @@
-"""Turn a trace into abstract operations: units, dependencies, sectors and bank wavefronts."""
+"""Turn a trace into chunks for the engine: which code each warp runs, and what it touches."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpusim._util.arrays import Array
 from gpusim.codegen.assembly import Assembler
-from gpusim.codegen.compiler import Code, Head, assemble
+from gpusim.codegen.compiler import Code, CompiledRegion, assemble
 from gpusim.codegen.operations import LOCAL, SHARED, Op, Site, Unit
 from gpusim.errors import GpusimError
 from gpusim.ptx.flow import BasicBlock
@@ -42,7 +42,7 @@ class Operation:
     width_bytes: int = 4
 
     def __post_init__(self) -> None:
-        if not isinstance(self.unit, Unit):
+        if not isinstance(unit := self.unit, Unit):
             raise GpusimError(f"unit={self.unit!r}: give one such as gpusim.Unit.FP32")
         if not _are_integers(self.after):
             raise GpusimError(f"after={self.after!r}: give a list of positions, such as [-1]")
@@ -52,9 +52,7 @@ class Operation:
             raise GpusimError("addresses: give a flat list of integers, one for each active lane")
         if bool(len(self.addresses)) != bool(_space(self.unit)):
             remedy = "leave them out" if len(self.addresses) else "give one for each active lane"
-            raise GpusimError(
-                f"addresses are for memory operations; for {self.unit.name}, {remedy}"
-            )
+            raise GpusimError(f"addresses are for memory operations; for {unit.name}, {remedy}")
         addresses = np.asarray(self.addresses)
         limit = LOCAL_BYTES if self.unit in LOCAL else _ADDRESS_LIMIT
         if np.any((addresses < 0) | (addresses >= limit) | (addresses % self.width_bytes != 0)):
@@ -88,7 +86,7 @@ def build(blocks: Sequence[Warps], warp_size: int) -> tuple[Code, list[Trace]]:
             if shape not in compiled:
                 ops = _ops(warp)
                 routine = assembler.add(ops, {}, Instruction("ret", (), ()))
-                heads[len(compiled)] = Head(routine, routine, 1)
+                heads[len(compiled)] = CompiledRegion(routine, routine, 1)
                 compiled[shape] = BasicBlock(len(compiled), tuple(op.origin for op in ops), ())
             trace.steps.append(_step(compiled[shape], warp, number, len(block), warp_size))
     return assemble(assembler, heads), traces

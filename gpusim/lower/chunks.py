@@ -8,7 +8,7 @@ import numpy as np
 
 from gpusim._util.arrays import Array
 from gpusim.codegen.assembly import Routine
-from gpusim.codegen.compiler import Code, Head
+from gpusim.codegen.compiler import Code, CompiledRegion
 from gpusim.codegen.operations import LOCAL, Site, Trait, Unit
 from gpusim.devices.spec import Device
 from gpusim.lower.layouts import Layout, Pattern, layout, local_offset, period_bytes
@@ -18,7 +18,7 @@ from gpusim.trace.masks import Mask
 from gpusim.trace.records import Access, Step, Trace
 from gpusim.trace.values import ZERO
 
-_WORK_PER_FOOTPRINT = 1000
+_WORK_PER_FOOTPRINT = 1000  # in the tracer's unit of effort, an array element
 
 
 class Target(NamedTuple):
@@ -35,14 +35,14 @@ class Target(NamedTuple):
 class _Visit(NamedTuple):
     """One pass of some lanes through a region."""
 
-    head: Head
+    head: CompiledRegion
     first: Step
     position: int  # of that step in the trace
     accesses: dict[tuple[Instruction, str], Access]
 
 
 TableKey = tuple[Mask, int, Mask | None]
-"""The warps of a mask, at the weight with some id, less those of another mask."""
+"""Identifies a table of weights: a step's mask, the id of its weight, and warps to leave out."""
 
 
 class _Pool:
@@ -79,10 +79,8 @@ class Lowering:
         self._accesses: list[tuple[int, ...]] = []
         self._placed: dict[Pattern, tuple[int, ...]] = {}
         self._periods = {unit: period_bytes(unit, target.device) for unit in Unit}
-        self._nobody = Mask(
-            np.zeros((1, target.warps_per_block * target.device.warp_size), bool),
-            target.device.warp_size,
-        )
+        size = target.device.warp_size
+        self._no_lanes = Mask(np.zeros((1, target.warps_per_block * size), bool), size)
         self._local_starts = _local_starts(trace.block_ids, target)
         self.tables: dict[TableKey, Array] = {}
         """The weight of each warp, for each mask and weight of a step."""
@@ -98,7 +96,6 @@ class Lowering:
         steps, accesses = _records(self._steps, STEP), _records(self._accesses, ACCESS)
         stream = Stream(steps, self._weights.joined(), accesses, *pools)
         self.work = _WORK_PER_FOOTPRINT * len(stream.footprints)
-        """The effort of analysing the accesses, in the tracer's unit."""
         self.chunk = Chunk(stream, len(trace.block_ids), trace.is_last)
 
     def table_key(self, step: Step, without: Mask | None = None) -> TableKey:
@@ -126,43 +123,31 @@ class Lowering:
         first_access = len(self._accesses)
         for site, unit, traits in routine.accesses:
             access = visits[site.copy].accesses.get((site.instruction, site.space))
-            self.pattern_uses[
-                self._add_access(access, site, unit, traits), site.instruction, key
-            ] += 1
+            pattern = self._add_access(access, site, unit, traits)
+            self.pattern_uses[pattern, site.instruction, key] += 1
         table = self.tables[key]
         weights = self._weights.add(table), table.shape[1] * (len(table) > 1)
         self._steps.append((*routine[:2], first_access, len(self._accesses), *weights))
         self.routine_uses[routine.first_op, routine.end_op, key] += 1
 
     def _add_access(self, access: Access | None, site: Site, unit: Unit, traits: Trait) -> Pattern:
-        (offset, block, lanes), mask, extent, amount = (
-            access[2:] if access else (ZERO, self._nobody, None, 0)
-        )
+        absent = ZERO, self._no_lanes, None, 0  # a predicated access that no lane made
+        (offset, block, lanes), mask, extent, amount = access[2:] if access else absent
         offset += site.shift_bytes
-        pattern = Pattern(
-            block, lanes, mask, offset % self._periods[unit], site.width_bytes, unit, traits, extent
-        )
+        alignment = offset % self._periods[unit]
+        pattern = Pattern(block, lanes, mask, alignment, site.width_bytes, unit, traits, extent)
         placed = self._placed.get(pattern) or self._place(pattern)
         offset = local_offset(offset, self._device) if unit in LOCAL else offset
-        self._accesses.append(
-            (offset, unit, self._target.code.sites[site.instruction], amount, *placed)
-        )
+        number = self._target.code.sites[site.instruction]
+        self._accesses.append((offset, unit, number, amount, *placed))
         return pattern
 
     def _place(self, pattern: Pattern) -> tuple[int, ...]:
+        """Analyse a new pattern, and give the last fields of its ACCESS."""
         found = self.layouts[pattern] = layout(pattern, self._device, self._local_starts)
-        bases = (
-            found.bases if pattern.block is None or pattern.unit in LOCAL else pattern.block.array
-        )
-        placed = self._placed[pattern] = (
-            self._words.add(bases),
-            len(bases) > 1,
-            self._words.add(found.rows),
-            len(found.rows) > 1,
-            self._footprints.add(found.footprints),
-            self._lines.add(found.lines),
-        )
-        return placed
+        words = (n for a in (found.bases, found.rows) for n in (self._words.add(a), len(a) > 1))
+        placed = *words, self._footprints.add(found.footprints), self._lines.add(found.lines)
+        return self._placed.setdefault(pattern, placed)
 
 
 def _records(rows: list[tuple[int, ...]], dtype: np.dtype[Any]) -> Array:
@@ -170,15 +155,11 @@ def _records(rows: list[tuple[int, ...]], dtype: np.dtype[Any]) -> Array:
 
 
 def _local_starts(block_ids: Array, target: Target) -> Array:
-    """Local memory belongs to a place on the chip, so later blocks reuse that of earlier ones."""
-    device = target.device
-    warp_bytes = (
-        -(-target.local_bytes * device.warp_size // device.l1.line_bytes) * device.l1.line_bytes
-    )
-    places = block_ids[: len(block_ids) if warp_bytes else 1, None] % target.resident_blocks
-    starts: Array = (
-        places * target.warps_per_block + np.arange(target.warps_per_block)
-    ) * warp_bytes
+    """Local memory belongs to a resident block's slot, which later blocks reuse."""
+    line_bytes, warps = target.device.l1.line_bytes, target.warps_per_block
+    warp_bytes = -(-target.local_bytes * target.device.warp_size // line_bytes) * line_bytes
+    slots = block_ids[: len(block_ids) if warp_bytes else 1, None] % target.resident_blocks
+    starts: Array = (slots * warps + np.arange(warps)) * warp_bytes
     return starts
 
 

@@ -1,4 +1,4 @@
-"""Count what each block of a lowered trace does, with skipped trips at their weights."""
+"""Count what each block of a lowered trace does, with each step scaled by its weight."""
 
 from collections import Counter, defaultdict
 from functools import lru_cache
@@ -37,27 +37,31 @@ def count(lowering: Lowering) -> Counts:
     counts: Counts = defaultdict(lambda: np.zeros(1))
     _count_instructions(lowering, counts)
     for (first_op, end_op, key), uses in lowering.routine_uses.items():
-        counts[OPERATIONS] = counts[OPERATIONS] + uses * (end_op - first_op) * lowering.tables[
-            key
-        ].sum(axis=1)
+        warps = lowering.tables[key].sum(axis=1)
+        counts[OPERATIONS] = counts[OPERATIONS] + uses * (end_op - first_op) * warps
     for (pattern, instruction, key), uses in lowering.pattern_uses.items():
         table, layout = lowering.tables[key], lowering.layouts[pattern]
-        footprints = layout.footprints.reshape(-1, table.shape[1])
-        columns = ("sectors", "line_count", "wavefronts", "ideal", "ideal", "addresses")
-        amounts = np.array([footprints[name] for name in columns])
-        amounts[3], amounts[4] = amounts[2] - amounts[3], amounts[2] > 0
-        amounts[5] *= pattern.width_bytes
+        traffic = _traffic(layout.footprints.reshape(-1, table.shape[1]), pattern.width_bytes)
+        amounts = np.array(list(traffic.values()))
         if len(table) == 1:
             totals = (amounts @ (uses * table[0]))[:, layout.rows]
         else:
             totals = uses * (amounts[:, layout.rows] * table).sum(axis=2)
-        for name, total in zip(TRAFFIC, totals, strict=True):
+        for name, total in zip(traffic, totals, strict=True):
             quantity = Quantity(name, pattern.unit, instruction)
             counts[quantity] = counts[quantity] + total
     return dict(counts)
 
 
-TRAFFIC = ("sectors", "lines", "wavefronts", "conflicts", "requests", "distinct bytes")
+def _traffic(footprints: Array, width_bytes: int) -> dict[str, Array]:
+    return {
+        "sectors": footprints["sectors"],
+        "lines": footprints["line_count"],
+        "wavefronts": footprints["wavefronts"],
+        "conflicts": footprints["wavefronts"] - footprints["ideal"],
+        "requests": footprints["wavefronts"] > 0,
+        "distinct bytes": footprints["addresses"] * width_bytes,
+    }
 
 
 def _count_instructions(lowering: Lowering, counts: Counts) -> None:
@@ -65,10 +69,9 @@ def _count_instructions(lowering: Lowering, counts: Counts) -> None:
     for (block, key), times in uses.items():
         table = lowering.tables[key]
         counts[INSTRUCTIONS] = counts[INSTRUCTIONS] + times * block.length * table.sum(axis=1)
-        for quantity, flops in _per_lane(block).items():
-            counts[quantity] = counts[quantity] + times * flops * (
-                table * key[0].lanes_per_warp
-            ).sum(axis=1)
+        lanes = (table * key[0].lanes_per_warp).sum(axis=1)
+        for quantity, amount in _per_lane(block).items():
+            counts[quantity] = counts[quantity] + times * amount * lanes
 
 
 @lru_cache(maxsize=4096)

@@ -8,7 +8,8 @@ from gpusim._util.arrays import Array
 from gpusim._util.jit import compiled, inlined
 from gpusim.lower.records import FOOTPRINT, LINE
 
-GRANULES_PER_LINE = 32
+GRANULES_PER_LINE = 32  # with these, L2 can tell whether writes have covered a whole sector
+_Output = tuple[Array, Array]  # FOOTPRINTs and LINEs
 
 
 class Shape(NamedTuple):
@@ -26,14 +27,14 @@ class Shape(NamedTuple):
     pairs_lanes: bool  # neighbouring lanes on one address let a wide access take fewer phases
 
 
-class _Scratch(NamedTuple):
+class _Scratch(NamedTuple):  # compiled code cannot allocate
     addresses: Array  # of the active lanes, in order
     lanes: Array
     words: Array
     counts: Array  # for each bank
 
 
-def footprints(addresses: Array, active: Array, starts: Array, shape: Shape) -> tuple[Array, Array]:
+def footprints(addresses: Array, active: Array, starts: Array, shape: Shape) -> _Output:
     """The footprint of each warp in each row, and the lines that they list.
 
     ``addresses`` and ``active`` have one row or as many as ``starts``, which is added to each.
@@ -46,20 +47,16 @@ def footprints(addresses: Array, active: Array, starts: Array, shape: Shape) -> 
     words = shape.warp_size * (2 + shape.width_bytes // shape.bank_bytes)
     sizes = shape.warp_size, shape.warp_size, words, shape.banks
     scratch = _Scratch(*(np.zeros(size, np.int64) for size in sizes))
-    arrays = (np.require(each, requirements=["C", "W"]) for each in (addresses, active, starts))
-    return found, lines[: _analyse(*arrays, shape, scratch, found, lines)].copy()  # type: ignore[call-arg, arg-type]
+    # One layout of each array, so that numba compiles one version.
+    own, mask, starts = (np.require(a, None, ["C", "W"]) for a in (addresses, active, starts))
+    return found, lines[: _analyse(own, mask, starts, shape, scratch, (found, lines))].copy()
 
 
 @compiled
 def _analyse(
-    addresses: Array,
-    active: Array,
-    starts: Array,
-    shape: Shape,
-    scratch: _Scratch,
-    found: Array,
-    lines: Array,
+    addresses: Array, active: Array, starts: Array, shape: Shape, scratch: _Scratch, out: _Output
 ) -> int:
+    found, lines = out
     warps, line_count = active.shape[1] // shape.warp_size, 0
     for at in range(len(found)):
         row, first = at // warps, at % warps * shape.warp_size
@@ -85,14 +82,11 @@ def _count_repeats(footprint: Any, scratch: _Scratch, count: int) -> None:
     highest, distinct, most = addresses[0], 1, 1
     for at in range(1, count):
         same = 1
-        if addresses[at] <= highest:
+        if addresses[at] <= highest:  # rising addresses, the usual case, need no search
             for earlier in range(at):
                 same += addresses[earlier] == addresses[at]
-        highest, distinct, most = (
-            max(highest, addresses[at]),
-            distinct + (same == 1),
-            max(most, same),
-        )
+        highest, most = max(highest, addresses[at]), max(most, same)
+        distinct += same == 1
     footprint.addresses, footprint.repeats = distinct, most
 
 
@@ -110,9 +104,8 @@ def _is_paired(scratch: _Scratch, count: int, distance: int) -> bool:
 @inlined
 def _count_wavefronts(footprint: Any, shape: Shape, scratch: _Scratch, count: int) -> None:
     """An access wider than a bank goes in phases: half-warps for two words, quarters for four."""
-    phase_lanes = max(
-        shape.warp_size * shape.bank_bytes // max(shape.width_bytes, shape.bank_bytes), 1
-    )
+    phase_bytes = shape.warp_size * shape.bank_bytes
+    phase_lanes = max(phase_bytes // max(shape.width_bytes, shape.bank_bytes), 1)
     is_wide = shape.pairs_lanes and phase_lanes < shape.warp_size
     if is_wide and (_is_paired(scratch, count, 1) or _is_paired(scratch, count, 2)):
         phase_lanes *= 2

@@ -1,4 +1,4 @@
-"""Analyse an access once for each way that it falls on lines and banks."""
+"""Work out an access's footprints once for each alignment, and not for each block and trip."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ _ONE_ROW = np.zeros(1, np.int64)
 
 
 class Pattern(NamedTuple):
-    """An access less whole lines of its offset: equal patterns have equal footprints."""
+    """An access with its offset reduced to an alignment. Equal patterns have equal footprints."""
 
     block: Part | None
     lanes: Part | None
@@ -31,9 +31,9 @@ class Pattern(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """The footprints of a pattern. Blocks that fall alike share a row of them."""
+    """The footprints of a pattern. Blocks with equal alignments and masks share a row of them."""
 
-    bases: Array
+    bases: Array  # the trace's own array where possible, so that a chunk holds it once
     rows: Array
     footprints: Array
     lines: Array
@@ -43,11 +43,8 @@ def period_bytes(unit: Unit, device: Device) -> int:
     """The distance by which an access can move without changing its footprint."""
     if unit in LOCAL:
         return max(_WORD_BYTES, device.l1.line_bytes // device.warp_size)
-    return (
-        device.shared.bank_bytes
-        if unit in SHARED or unit == Unit.CONSTANT
-        else device.l1.line_bytes
-    )
+    is_banked = unit in SHARED or unit == Unit.CONSTANT
+    return device.shared.bank_bytes if is_banked else device.l1.line_bytes
 
 
 def local_offset(offset: int, device: Device) -> int:
@@ -58,17 +55,15 @@ def local_offset(offset: int, device: Device) -> int:
 def layout(pattern: Pattern, device: Device, local_starts: Array) -> Layout:
     """Analyse a pattern. ``local_starts`` gives each block's and warp's start in local memory."""
     threads = pattern.mask.lanes.shape[1]
-    bases = _ONE_ROW if pattern.block is None else pattern.block.array[:, 0]
+    bases = _ONE_ROW if pattern.block is None else pattern.block.array
     lanes = np.zeros((1, threads), np.int64) if pattern.lanes is None else pattern.lanes.array
-    starts = (bases + pattern.alignment) % period_bytes(pattern.unit, device)
+    starts = (bases.ravel() + pattern.alignment) % period_bytes(pattern.unit, device)
     if pattern.unit in LOCAL:
         lanes = _interleaved(pattern, device.warp_size, local_starts)
         bases, starts = WINDOWS["local"] + local_starts[:, 0], _ONE_ROW
     rows, chosen = _rows(starts, lanes, pattern.mask)
-    starts, active = (
-        each[chosen] if len(each) > 1 else each for each in (starts, pattern.mask.lanes)
-    )
-    starts = np.broadcast_to(starts, len(chosen))
+    active = pattern.mask.lanes[chosen] if len(pattern.mask.lanes) > 1 else pattern.mask.lanes
+    starts = np.broadcast_to(starts[chosen] if len(starts) > 1 else starts, len(chosen))
     found, lines = footprints(lanes, active, starts, _shape(pattern, device))
     if Trait.CONFLICT_FREE in pattern.traits:
         found["wavefronts"] = found["ideal"]
@@ -77,9 +72,8 @@ def layout(pattern: Pattern, device: Device, local_starts: Array) -> Layout:
 
 def _interleaved(pattern: Pattern, warp_size: int, local_starts: Array) -> Array:
     """Local memory puts the same word of a warp's threads side by side."""
-    word, byte = np.divmod(
-        evaluate(Sum(pattern.alignment, pattern.block, pattern.lanes)), _WORD_BYTES
-    )
+    offsets = evaluate(Sum(pattern.alignment, pattern.block, pattern.lanes))
+    word, byte = np.divmod(offsets, _WORD_BYTES)
     warp, lane = np.divmod(np.arange(pattern.mask.lanes.shape[1]), warp_size)
     warp_starts = local_starts[0] - local_starts[0, 0]
     addresses: Array = (word * warp_size + lane) * _WORD_BYTES + byte + warp_starts[warp]

@@ -1,56 +1,37 @@
 """The flat arrays in which the engine reads operations."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpusim._util.arrays import Array
 
-STEP = np.dtype(
-    [
-        ("first_op", "i8"),
-        ("end_op", "i8"),
-        ("first_access", "i8"),
-        ("end_access", "i8"),
-        ("weights", "i8"),  # a table with a weight for each warp, 0 where the warp does not run
-        ("weight_stride", "i8"),  # between blocks; 0 if they share one row
-    ]
+
+def record(i8: str = "", f8: str = "", **others: str) -> np.dtype[Any]:
+    """A record type, from the names of its fields of each NumPy type."""
+    groups = {"i8": i8, "f8": f8, **others}.items()
+    return np.dtype([(name, kind) for kind, names in groups for name in names.split()], align=True)
+
+
+STEP = record("first_op end_op first_access end_access weights weight_stride")
+"""One pass through a routine. ``weights`` is a table with a weight for each warp, 0 where the warp
+does not run. A stride is the distance between blocks in a table, 0 if they share one row."""
+
+ACCESS = record(
+    "offset unit site"  # the offset of every address, in bytes; the PTX instruction's number
+    " amount"  # that each lane counts on an mbarrier, or the parity that it awaits
+    " bases base_stride"  # in `words`: each block's part of the address
+    " rows row_stride footprints lines"  # in `words`: which row of footprints each block has
 )
 
-ACCESS = np.dtype(
-    [
-        ("offset", "i8"),  # of every address, in bytes
-        ("unit", "i8"),
-        ("site", "i8"),  # the PTX instruction's number
-        ("amount", "i8"),  # that each lane counts on an mbarrier, or the parity that it awaits
-        ("bases", "i8"),  # in `words`: each block's part of the address
-        ("base_stride", "i8"),
-        ("rows", "i8"),  # in `words`: which row of footprints each block has
-        ("row_stride", "i8"),
-        ("footprints", "i8"),
-        ("lines", "i8"),
-    ]
+FOOTPRINT = record(
+    i4="first_line line_count sectors"
+    " wavefronts ideal"  # passes over the banks (0 if no lane is active), and without conflicts
+    " repeats addresses"  # the most lanes on one address, and the distinct addresses
 )
 
-FOOTPRINT = np.dtype(
-    [
-        ("first_line", "i4"),
-        ("line_count", "i4"),
-        ("sectors", "i4"),
-        ("wavefronts", "i4"),  # passes over the banks; 0 if no lane is active
-        ("ideal", "i4"),  # wavefronts without conflicts
-        ("repeats", "i4"),  # the most lanes on one address
-        ("addresses", "i4"),  # distinct ones
-    ]
-)
-
-LINE = np.dtype(
-    [
-        ("line", "i8"),  # counted from the line of the block's base
-        ("sectors", "i4"),  # a bit for each
-        ("granules", "u4"),  # a bit for each 32nd of the line
-    ]
-)
+LINE = record("line", i4="sectors", u4="granules")
+"""A line, counted from the block's base, with a bit for each sector and each 32nd that is used."""
 
 
 class Stream(NamedTuple):

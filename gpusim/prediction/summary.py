@@ -1,4 +1,4 @@
-"""Say what a simulation's numbers mean: bounds, the limiter, stalls, counters and costly lines."""
+"""Sum up a simulation: bounds, the limiter, stalls, counters and costly lines."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -18,11 +18,11 @@ _PIPE_NAMES = {Unit.TENSOR: "tensor", Unit.FP16: "fp32", Unit.FP32: "fp32", Unit
 _PIPE_NAMES |= {Unit.INT: "int", Unit.IMUL: "int", Unit.SFU: "sfu"}
 SATURATED = 0.7
 """A resource whose bound is this much of the time is the limiter, rather than latency."""
-_NEAR_TIE = 0.9
+_NEAR_TIE = 0.9  # of the limiter's bound
 
 
 class Reasons(NamedTuple):
-    """What a warp is said to stall on, in each way that an operation of some unit can delay it."""
+    """The stall reason for each way in which an operation can delay its warp."""
 
     held: str  # just after it
     awaited: str  # for its result
@@ -42,9 +42,8 @@ def bounds_cycles(simulation: Simulation, placement: Placement) -> dict[str, flo
     """How long each resource would need if nothing else took time and its work were even."""
     device, units = placement.device, placement.code.ops["unit"]
     stats, tally = simulation.measurement.stats, simulation.measurement.tally
-    schedulers = min(
-        placement.sms * device.sm.schedulers, placement.blocks * placement.warps_per_block
-    )
+    warps = placement.blocks * placement.warps_per_block
+    schedulers = min(placement.sms * device.sm.schedulers, warps)
     is_shared = np.isin(units, [*SHARED, Unit.SHUFFLE])
     ports = max(tally["read_port_busy"], tally["write_port_busy"]) / placement.sms
     bounds = {
@@ -70,7 +69,7 @@ def limiter(
 ) -> tuple[str, tuple[str, ...]]:
     """What limits the kernel, and the resources that come close.
 
-    Shared memory and L1 are one unit, so the busier of the two answers for both.
+    Shared memory and L1 are one unit, so their sum counts, under the name of the busier.
     """
     overhead = cycles_of(device.dispatch.overhead_ns, device)
     pressure = {**bounds, "launch": bounds["launch"] - overhead}

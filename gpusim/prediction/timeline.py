@@ -27,21 +27,17 @@ class Span(NamedTuple):
 
 def spans(prepared: Prepared, instructions: int = INSTRUCTIONS) -> Iterator[Span]:
     """The first SM's warps, in a simulation of its own that samples nothing and starts cold."""
-    job, placement = prepared.job, prepared.job.placement
-    code, device = placement.code, placement.device
-    chunks = ((each.chunk for each in batch) for batch in job.batches())
-    scale, stage = (
-        placement.scale(placement.sms, placement.blocks),
-        ("Recording the timeline", None),
-    )
-    log = simulate(code, device, scale, chunks, progress=stage, logged=instructions).log
+    placement, code, device = prepared.job.placement, prepared.job.code, prepared.job.device
+    chunks = ((each.chunk for each in batch) for batch in prepared.job.batches())
+    scale, stage = placement.scale(placement.sms, placement.blocks), "Recording the timeline"
+    log = simulate(code, device, scale, chunks, progress=(stage, None), logged=instructions).log
     why = [reasons(Unit(unit)) for unit in code.ops["unit"].tolist()]
     issue_ticks = TICKS / device.sm.issue_per_cycle
     last: dict[tuple[int, int], tuple[int, int]] = {}
-    maker: dict[tuple[int, int], int] = {}
+    producer: dict[tuple[int, int], int] = {}
     for slot, block, op, free_at, ready_at, opened_at, issued_at, result_at in log.tolist():
         previous, since = last.get((slot, block), (op, free_at))
-        awaited = maker.get((slot, ready_at), op)
+        awaited = producer.get((slot, ready_at), op)
         for state, cause, start, end in (
             (why[previous].held, previous, since, free_at),
             (why[awaited].awaited, awaited, max(free_at, since), ready_at),
@@ -51,4 +47,4 @@ def spans(prepared: Prepared, instructions: int = INSTRUCTIONS) -> Iterator[Span
         ):
             if start < end:
                 yield Span(slot, block, state, code.origins[cause], start / TICKS, end / TICKS)
-        last[slot, block], maker[slot, result_at] = (op, issued_at + issue_ticks), op
+        last[slot, block], producer[slot, result_at] = (op, issued_at + issue_ticks), op

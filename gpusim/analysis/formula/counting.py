@@ -15,7 +15,7 @@ from gpusim.trace.skipping import Budget
 
 _BUDGET = Budget(instructions=150_000, elements=500)
 """Enough for all the trips of a launch that is fitted, so that its counts are exact."""
-_TYPICAL = 1.5
+_TYPICAL = 1.5  # a block within this factor of the mean instruction count
 
 
 def counts_of(job: Job) -> dict[str, float]:
@@ -41,7 +41,7 @@ def counts_of(job: Job) -> dict[str, float]:
 
 
 def _mean_path(job: Job, census: Census, block: Locality) -> dict[str, float]:
-    """If the block is far from the mean in its instructions, its path is taken to be so too."""
+    """The block's critical path, scaled to the mean instruction count if it is not typical."""
     ratio = census.totals[INSTRUCTIONS] / job.launch.blocks / block.instructions
     scale = 1 if 1 / _TYPICAL < ratio < _TYPICAL else ratio
     return {name: each * scale for name, each in critical_path(block, job.placement.target).items()}

@@ -22,7 +22,7 @@ _KINDS = {
     Unit.LOCAL_STORE: "store",
     Unit.GLOBAL_ATOMIC: "store",
 }
-_NARROW_OPERANDS = 2
+_NARROW_OPERANDS = 2  # most devices read so many registers in an instruction's issue cycle
 
 
 def work(lowering: Lowering, target: Target, census: Census) -> dict[str, float]:
@@ -93,13 +93,11 @@ def _atomics(lowering: Lowering, sums: Counter[Quantity], census: Census) -> dic
         for pattern, instruction, _ in reversed(lowering.pattern_uses)
         if pattern.unit == Unit.GLOBAL_ATOMIC and pattern.mask.lanes.any()
     }
-    updates = spread = 0.0
+    unit, updates, spread = Unit.GLOBAL_ATOMIC, 0.0, 0.0
     for instruction, pattern in patterns.items():
         footprints = lowering.layouts[pattern].footprints
         footprints = footprints[footprints["sectors"] > 0]
-        lines, sectors = (
-            sums[Quantity(name, pattern.unit, instruction)] for name in ("lines", "sectors")
-        )
+        lines, sectors = (sums[Quantity(n, unit, instruction)] for n in ("lines", "sectors"))
         updates += lines * (1 if Trait.COMBINED in pattern.traits else footprints["repeats"].mean())
         spread += sectors * (footprints["addresses"] > footprints["line_count"]).mean()
     spans = {census.spans[each] for each in patterns if each in census.spans}

@@ -1,16 +1,15 @@
-"""Select the machine instructions of a region, and connect each to the results that it needs."""
+"""Build a region's dependency graph: its operations, each with the results that it waits for."""
 
 from collections.abc import Hashable, Iterable
 
 from gpusim.codegen import expansion
 from gpusim.codegen.memory_ops import ELECTION, memory_ops
-from gpusim.codegen.operations import Form, Needs, Op, Trait, Unit
-from gpusim.codegen.pipes import guard_lag_cycles
+from gpusim.codegen.operations import Needs, Op, Trait, Unit, ValueNumber
 from gpusim.codegen.recipes import Sass, stages
 from gpusim.codegen.regions import Guards, Region
 from gpusim.codegen.selector import Selector
 from gpusim.codegen.tensor import awaited, time_product
-from gpusim.codegen.value_numbering import Forms
+from gpusim.codegen.value_numbering import ValueNumbering
 from gpusim.ptx.flow import is_barrier, is_jump
 from gpusim.ptx.syntax import Instruction, Register
 
@@ -18,20 +17,21 @@ _HELD_CONSTANTS = 32
 """A loop can keep about so many constants, or pairs of them, in uniform registers."""
 
 
-class Selection:
+class RegionDag:
     """The operations of some copies of a region, in program order."""
 
     def __init__(self, selector: Selector, region: Region, copies: int) -> None:
-        self._selector, self._facts, self._region = selector, selector.facts, region
+        self._selector, self._analysis, self._region = selector, selector.analysis, region
         self._device, self._flow = selector.device, selector.program.flow
         self.ops: list[Op] = []
         self.values: dict[str, Needs] = {}
         """What each register that the region writes is waiting for."""
-        self._forms = Forms(selector.facts)
-        self._computed: dict[Hashable, Needs] = {}
-        self._held: set[Hashable] = set()
-        self._body = selector.body(region.loop)
-        self._guard_lag = guard_lag_cycles(self._device)
+        self._numbering = ValueNumbering(selector.analysis)
+        self._computed: dict[Hashable, Needs] = {}  # common subexpressions
+        self._held: set[Hashable] = set()  # constants that are loaded before the loop
+        self._body = selector.bodies[region.loop]
+        lag = self._device.isa.guard_latency_cycles - self._device.int.latency_cycles
+        self._guard_lag = max(round(lag), 0)  # a predicate is ready later than other results
         self._begin()
         for copy in range(copies):
             self._copy, self._is_last = copy, copy == copies - 1
@@ -50,7 +50,7 @@ class Selection:
             self._expand("BSSY; BSYNC", first.instructions[0])
 
     def _needs(self, names: Iterable[str]) -> Needs:
-        named = (name for name in names if name not in self._facts.constants)
+        named = (name for name in names if name not in self._analysis.constants)
         return tuple(dict.fromkeys(n for name in named for n in self.values.get(name, (name,))))
 
     def _select(self, instruction: Instruction, guards: Guards) -> None:
@@ -59,25 +59,25 @@ class Selection:
         for test in self._needs(guard.name for guard in guards) if guards else ():
             if isinstance(test, Op) and test.unit in (Unit.INT, Unit.FP64):
                 test.lag_cycles = self._guard_lag
-        form = None if guards else self._forms.result(instruction)
+        value = None if guards else self._numbering.result(instruction)
         if is_jump(instruction) or is_barrier(instruction):
             result = self._control(instruction, needs)
         elif self._selector.choices[instruction].is_access:
             result = self._access(instruction, needs, guards)
         else:
-            result = self._arithmetic(instruction, needs, form, guards)
-        self._assign(instruction, result, form, guards)
+            result = self._arithmetic(instruction, needs, value, guards)
+        self._assign(instruction, result, value, guards)
 
     def _assign(
-        self, instruction: Instruction, result: Needs, form: Form | None, guards: Guards
+        self, instruction: Instruction, result: Needs, value: ValueNumber | None, guards: Guards
     ) -> None:
-        """After a guarded write, a register may still hold what was on its way there."""
+        """A predicated write leaves some lanes' old values, so readers wait for those too."""
         for name in instruction.writes:
             is_partial = guards and name not in instruction.reads
             earlier = self.values.get(name, ()) if is_partial else ()
             kept = tuple(each for each in earlier if isinstance(each, str) or each.needs)[:2]
             self.values[name] = tuple(dict.fromkeys(result + kept))
-            self._forms.assign(name, form)
+            self._numbering.assign(name, value)
 
     def _control(self, instruction: Instruction, needs: Needs) -> Needs:
         successors, loop = self._region.blocks[-1].successors, self._region.loop
@@ -92,16 +92,14 @@ class Selection:
 
     def _access(self, instruction: Instruction, needs: Needs, guards: Guards) -> Needs:
         selector, address = self._selector, instruction.address
-        key, constant = self._forms.of(address.base if address else None)
+        key, constant = self._numbering.of(address.base if address else None)
         context = (key, guards, self._block, self._copy) if guards else key
         needs += self._fetched(instruction)
         results: list[Op] = []
-        for before, op in memory_ops(
-            instruction, self._copy, selector.program, self._facts, self._device
-        ):
+        for before, op in memory_ops(instruction, self._copy, self._analysis, self._device):
             op.needs = list(self._prepared(before, op, needs, guards))
             op.words = selector.choices[instruction].words
-            op.address = Form(context, constant + (address.offset if address else 0))
+            op.address = ValueNumber(context, constant + (address.offset if address else 0))
             op.is_uniform = op.unit == Unit.CONSTANT and self._is_uniform(instruction, guards)
             self.ops.append(op)
             results.append(op)
@@ -118,27 +116,27 @@ class Selection:
     def _is_uniform(self, instruction: Instruction, guards: Guards) -> bool:
         """Whether the uniform datapath can do it once for the whole warp."""
         names = (*instruction.reads, *(guard.name for guard in guards))
-        return self._device.isa.uniform_datapath and all(map(self._facts.is_scalar, names))
+        return self._device.isa.uniform_datapath and all(map(self._analysis.is_scalar, names))
 
     def _arithmetic(
-        self, instruction: Instruction, needs: Needs, form: Form | None, guards: Guards
+        self, instruction: Instruction, needs: Needs, value: ValueNumber | None, guards: Guards
     ) -> Needs:
         recipe = self._selector.choices[instruction].recipe
         if guards and instruction.opcode == "mov" and not recipe:
             recipe = "" if all(map(self._flow.sole_definition, instruction.writes)) else "MOV"
         if not recipe:
             return needs
-        if instruction in self._body.tests and not self._is_last:
+        if instruction in self._body.tests and not self._is_last:  # unrolling keeps one exit test
             return ()
-        if form and (folded := self._folded(instruction, form, needs)) is not None:
+        if value and (folded := self._folded(instruction, value, needs)) is not None:
             return folded
         needs += self._fetched(instruction) + self._preamble(instruction)
         result = self._expand(recipe, instruction, needs)
-        if form:
-            self._computed.setdefault(form.key, result)
+        if value:
+            self._computed.setdefault(value.key, result)
         return result
 
-    def _folded(self, instruction: Instruction, form: Form, needs: Needs) -> Needs | None:
+    def _folded(self, instruction: Instruction, value: ValueNumber, needs: Needs) -> Needs | None:
         """A sum needs no instruction if its constant can move into an offset or a later sum."""
         (name,) = instruction.writes
         loop = self._region.loop
@@ -147,15 +145,15 @@ class Selection:
             return None
         users = self._body.instructions.intersection(self._flow.uses[name]) if is_carried else None
         only_counts = users is not None and users <= {instruction, *self._body.tests}
-        if not (only_counts or self._facts.is_only_an_address(name)):
+        if not (only_counts or self._analysis.is_only_an_address(name)):
             return None
         sources = self._selector.choices[instruction].registers
-        if any(self._forms.of(source).key == form.key for source in sources):
+        if any(self._numbering.of(source).key == value.key for source in sources):
             return needs
-        return self._computed.get(form.key)
+        return self._computed.get(value.key)
 
     def _fetched(self, instruction: Instruction) -> Needs:
-        """Constants are fetched once in a region. Without constant operands, before its loop."""
+        """A constant is materialised once in a region, or before the loop if it takes a load."""
         needs: Needs = ()
         for fetch in self._selector.choices[instruction].fetches:
             if self._region.loop and fetch.recipe != "MOV" and len(self._held) < _HELD_CONSTANTS:
@@ -166,7 +164,7 @@ class Selection:
         return needs
 
     def _preamble(self, instruction: Instruction) -> Needs:
-        """A shared one is made once, and outside the loop if its source does not change."""
+        """A shared preamble is made once, and is hoisted out of the loop if it is invariant."""
         if not (preamble := expansion.preamble(instruction)):
             return ()
         source = instruction.sources[preamble.source]
@@ -175,7 +173,7 @@ class Selection:
             return self._expand(preamble.recipe, instruction, self._needs(names), is_result=False)
         if self._region.loop and self._body.written.isdisjoint(names):
             return ()
-        key = preamble, self._forms.of(source)
+        key = preamble, self._numbering.of(source)
         if key not in self._computed:
             needs = self._needs(names)
             self._computed[key] = self._expand(preamble.recipe, instruction, needs, False)
@@ -194,7 +192,7 @@ class Selection:
                 results[sass.is_aside].extend(self.ops[-1:] * sass.has_result)
             chains = [tuple(results[0]) or chains[0], tuple(results[1]) or chains[1]]
         if is_result and len(recipe.split()) == 1 and recipe != "HMMA":  # operands are known
-            self.ops[-1].operands = tuple(map(self._forms.of, choice.registers))
+            self.ops[-1].operands = tuple(map(self._numbering.of, choice.registers))
         return chains[0]
 
     def _op(self, sass: Sass, origin: Instruction, needs: Needs, words: int) -> Op:

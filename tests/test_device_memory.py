@@ -1,4 +1,4 @@
-"""Pointers that alias, lead into buffers, lie in structs and tables, or are mapped from the host."""
+"""Pointers that alias, lead into buffers, lie in structs and tables, or are mapped."""
 
 import json
 import shutil
@@ -261,7 +261,7 @@ def test_on_the_command_line(tmp_path):
 @pytest.mark.parametrize(
     ("name", "args", "message"),
     [
-        ("add", {"a": "b", "b": "a"}, "leads back to itself"),
+        ("add", {"a": "b", "b": "a"}, "itself"),
         ("add", {"a": "d"}, "or another argument's name"),
         ("add", {"a": "b+4"}, r"as NAME\[START:\]"),
         ("add", {"a": "b[4:]"}, "has no element type"),

@@ -228,7 +228,7 @@ def test_data_that_only_picks_a_branch_is_random_seeded_and_declared():
     ],
 )
 def test_bad_kernels_are_refused_at_their_line(body, words, grid, monkeypatch):
-    monkeypatch.setattr("gpusim.trace.loops.MAX_BLIND_INSTRUCTIONS", 300)
+    monkeypatch.setattr("gpusim.trace.loops.MAX_UNCOUNTED_INSTRUCTIONS", 300)
     with pytest.raises(GpusimError, match=rf"^<ptx>:6\b.*{words}"):
         predict(body, ["i32[4]"], grid)
 

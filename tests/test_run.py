@@ -274,7 +274,7 @@ def test_tracing_leaves_the_arrays_alone():
     ],
 )
 def test_bad_kernels(execute, body, words, monkeypatch):
-    monkeypatch.setattr("gpusim.trace.loops.MAX_BLIND_INSTRUCTIONS", 5000)
+    monkeypatch.setattr("gpusim.trace.loops.MAX_UNCOUNTED_INSTRUCTIONS", 5000)
     bad = gpusim.parse_kernel(f"""{HEAD}.entry k(.param .u64 a) {{ .shared .u32 s[8];
         .reg .b32 %i, %t; .reg .b64 %a; .reg .pred %p; ld.param.u64 %a, [a]; mov.u32 %t, %tid.x;
         {body}

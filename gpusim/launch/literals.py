@@ -19,9 +19,6 @@ ELEMENT_TYPES: dict[str, np.dtype[Any]] = {
 }
 
 _DECLARATION = re.compile(r"(\w+)\[(\s*\d{1,20}\s*(?:,\s*\d{1,20}\s*){0,31})\](:random)?")
-SIZED_BUFFER = re.compile(r"(\w+)\[(.+)\](:random)?")
-"""A declaration whose length may be an expression."""
-
 _REFERENCE = re.compile(r"(&\w|[A-Za-z_])([\w.+]|\[\d{1,20}\])*(\[(\d{0,20}):(\d{0,20})\])?")
 _ADDRESS_OF_ELEMENT = re.compile(r"(&\w+)\[(\d{1,20})\]")
 _MAPPED = ":mapped"
@@ -154,7 +151,11 @@ def scalar_bytes(number: Any, ptx_type: str, size_bytes: int, label: str) -> byt
     Untyped bits (``.b32``) hold an integer as an integer and a float as a float. A fraction is
     what a size such as ``n/4`` comes to, so an integer parameter gets it rounded up.
     """
+    if not isinstance(number, int | float | Fraction | np.integer | np.floating | np.bool_):
+        kind = type(number).__name__
+        raise GpusimError(f"--arg {label} is a {kind}; give a number or a NumPy array")
     is_float = isinstance(number, float | np.floating)
+    number = number if is_float or isinstance(number, Fraction) else int(number)
     if not is_float and math.ceil(number).bit_length() > 1000:  # near the greatest double
         raise GpusimError(f"--arg {label} is too large for any type; give a smaller number")
     with np.errstate(over="ignore"):

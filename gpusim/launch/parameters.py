@@ -1,7 +1,7 @@
 """A kernel's parameters and variables: what ``--arg`` calls them, and how the kernel reads them."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -183,18 +183,16 @@ class Parameters:
     def _all_loads(self) -> Iterator[Instruction]:
         return (each for each in self.program.flow.instructions() if each.opcode in LOADS)
 
-    def flattened(self, key: object, value: Any) -> Iterator[tuple[object, Any]]:
-        """A struct that is given as a dictionary, or an array in one as a list, field by field."""
-        struct, dot, path = str(key).partition(".")
-        if isinstance(value, dict):
-            parts = [(f"{key}.{name}", each) for name, each in value.items()]
-        elif isinstance(value, list | tuple) and dot and self._is_array(struct, path):
-            parts = [(f"{key}[{at}]", each) for at, each in enumerate(value)]
-        else:
-            yield key, value
-            return
-        for part in parts:
-            yield from self.flattened(*part)
+    def flattened(self, args: Mapping[Any, Any]) -> Iterator[tuple[object, Any]]:
+        """The arguments, with structs that are given as dictionaries taken field by field."""
+        for key, value in args.items():
+            struct, dot, path = str(key).partition(".")
+            if isinstance(value, dict):
+                yield from self.flattened({f"{key}.{name}": v for name, v in value.items()})
+            elif isinstance(value, list | tuple) and dot and self._is_array(struct, path):
+                yield from self.flattened({f"{key}[{at}]": v for at, v in enumerate(value)})
+            else:
+                yield key, value
 
     def _is_array(self, struct: str, path: str) -> bool:
         members = self._members(self._names.get(struct, ""))

@@ -1,7 +1,10 @@
 """Give each pointer argument its place in device memory."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import combinations, count
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +13,13 @@ from gpusim._util.arrays import Array
 from gpusim.errors import GpusimError
 from gpusim.launch.buffers import Allocation
 from gpusim.launch.interop import Opaque, contiguous, views
-from gpusim.launch.literals import Declared, Mapped, Reference
+from gpusim.launch.literals import FORMS, Declared, Mapped, Reference
 from gpusim.launch.memory import DeviceMemory, Pointer, allocation_of
+from gpusim.launch.parameters import Field, Parameters
 from gpusim.launch.tensor_map import TensorMap
+from gpusim.launch.variables import initial_contents, is_short_constant
+from gpusim.ptx.pointers import Aliases
+from gpusim.ptx.syntax import Variable
 
 NOT_GIVEN = "not given"
 POINTER_TYPES = (np.ndarray, Declared, Opaque, Mapped, Reference, Pointer, list)
@@ -43,60 +50,90 @@ class Binding(NamedTuple):
         return Pointer(memory, self.address, end)
 
 
-Follow = Callable[[Reference, str], Binding]
-"""Finds the argument that a reference names."""
-
-
 class Binder:
-    """Allocates what one launch's arguments need. Views of one array share an allocation."""
+    """Allocates what one launch's pointers and variables need, each when it is first asked for."""
 
     def __init__(
         self,
+        parameters: Parameters,
+        given: Mapping[Field, Any],
         memory: DeviceMemory,
-        values: Iterable[Any],
-        by_position: Mapping[int | None, Any],
         for_values: bool,
     ) -> None:
+        self._parameters, self._given = parameters, given
         self._memory, self._for_values = memory, for_values
-        arrays = (each for each in _leaves(values) if isinstance(each, np.ndarray))
+        self.bound: dict[Field, Binding] = {}
+        self.entries: dict[str, Binding] = {}
+        """Where the entries of tables lead, under keys such as ``rows[2]``."""
+        self.zeroed: list[str] = []
+        """The counters and locks that were not given, and start as zeros."""
+        self._followed: set[Field] = set()
+        # Random contents and L2's slices depend on addresses, so these go out in a fixed order.
+        self._spare_positions = count(len(parameters.declared))
+        arrays = (each for each in _leaves(given.values()) if isinstance(each, np.ndarray))
         self._views = views(e for e in arrays if e.flags.c_contiguous and not e.dtype.hasobject)
         self._made: dict[int, Allocation] = {}  # by the id of the array
         # The view that comes first in memory gets its position's address, as a lone array does.
         self._positions = {
             id(view.whole): position
-            for position, value in reversed(list(by_position.items()))
-            if position is not None and (view := self._views.get(id(value)))
-            if not view.offset_bytes
+            for field, value in reversed(list(given.items()))
+            if (view := self._views.get(id(value))) and not view.offset_bytes
+            if (position := parameters.position(field)) is not None
         }
-        self.entries: dict[str, Binding] = {}
-        """Where the entries of tables lead, under keys such as ``rows[2]``."""
-        self.bindings: list[Binding] = []
 
-    def bind(self, value: Any, label: str, position: int | None, follow: Follow) -> Binding:
-        """The memory for a value of one of `POINTER_TYPES`, or for None if it was not given."""
-        match value:
-            case Pointer():
-                allocation = Pointer(self._memory, value.address).allocation
-                stop = None if value.end is None else value.end - allocation.base
-                binding = Binding(allocation, value.address - allocation.base, stop)
-            case Reference():
-                binding = self._part(follow(value, label), value.part)
-            case Mapped():
-                binding = self.bind(value.contents, label, position, follow)
-                binding.allocation.is_mapped = True
-            case list():
-                table = [self._entry(e, f"{label}[{at}]", follow) for at, e in enumerate(value)]
-                binding = self._array(np.array(table, np.uint64), label, position)
-            case np.ndarray():
-                binding = self._array(contiguous(value, f"--arg {label}"), label, position)
-            case Declared():
-                binding = Binding(
-                    self._memory.add(allocation_of(value, f"argument {label}"), position)
-                )
-            case _:
-                binding = Binding(self._unknown(value, label, position))
-        self.bindings.append(binding)
-        return binding
+    def bind(self, field: Field, value: Any = None) -> Binding:
+        """The memory behind a pointer or a variable."""
+        if field in self.bound:
+            return self.bound[field]
+        parameters = self._parameters
+        label, position = parameters.label(field), parameters.position(field)
+        if field in self._followed:
+            raise GpusimError(f"--arg {label} leads back to itself; give one of them a buffer")
+        self._followed.add(field)
+        value = self._given.get(field) if value is None else value
+        position = next(self._spare_positions) if position is None else position
+        if variable := parameters.variables.get(field.name):
+            binding = self._variable(variable, self.number_behind(value, label), position)
+        elif value is None and field in parameters.counters:
+            binding = Binding(self._memory.add(Allocation(f"argument {label}"), position))
+            self.zeroed.append(label)
+        else:
+            binding = self._binding(value, label, position)
+        return self.bound.setdefault(field, binding)
+
+    def bind_variables(self) -> None:
+        """Bind those that the kernel reaches, and fill in the addresses that initialisers name."""
+        program, variables = self._parameters.program, self._parameters.variables
+        used = [
+            name for name in variables if name in program.variables or Field(name) in self._given
+        ]
+        for name, binding in [(name, self.bind(Field(name))) for name in used]:
+            for offset, to in variables[name].pointers:
+                target = self.bound.get(Field(to.name))
+                base = target.address if target else program.function_addresses.get(to.name, 0)
+                if (data := binding.allocation.data) is not None:
+                    place = data[offset : offset + 8]
+                    place[:] = np.array([base + to.offset]).view(np.uint8)[: len(place)]
+
+    def number_behind(self, value: Any, label: str) -> Any:
+        """A reference to a scalar argument stands for its value."""
+        if isinstance(value, Reference) and value.part is None:
+            target = self._given.get(self._target(value, label))
+            return target if isinstance(target, Number) else value
+        return value
+
+    @property
+    def bindings(self) -> list[Binding]:
+        """Those of the arguments and of the tables' entries."""
+        return [*self.bound.values(), *self.entries.values()]
+
+    def aliases(self) -> Aliases:
+        """The pairs of pointers that may reach the same byte."""
+        by_allocation = defaultdict(list)
+        for field, binding in self.bound.items():
+            by_allocation[binding.allocation].append(field)
+        pairs = (pair for group in by_allocation.values() for pair in combinations(group, 2))
+        return frozenset((a, b) for a, b in pairs if self.bound[a].overlaps(self.bound[b]))
 
     def limits(self) -> dict[int, tuple[float, float]]:
         """By base, the bytes that a launch may touch of an allocation that it gets slices of."""
@@ -108,15 +145,77 @@ class Binder:
             )
         return {each.base: span for each, span in spans.items() if span[1] < math.inf}
 
-    def _part(self, whole: Binding, part: slice | None) -> Binding:
+    def _binding(self, value: Any, label: str, position: int | None) -> Binding:
+        """The memory for a value of one of `POINTER_TYPES`, or for None if it was not given."""
+        match value:
+            case Pointer():
+                allocation = Pointer(self._memory, value.address).allocation
+                stop = None if value.end is None else value.end - allocation.base
+                return Binding(allocation, value.address - allocation.base, stop)
+            case Reference():
+                return self._followed_to(value, label)
+            case Mapped():
+                binding = self._binding(value.contents, label, position)
+                binding.allocation.is_mapped = True
+                return binding
+            case list():
+                table = [self._entry(each, f"{label}[{at}]") for at, each in enumerate(value)]
+                return self._array(np.array(table, np.uint64), label, position)
+            case np.ndarray():
+                return self._array(contiguous(value, f"--arg {label}"), label, position)
+            case Declared():
+                return Binding(
+                    self._memory.add(allocation_of(value, f"argument {label}"), position)
+                )
+        return Binding(self._unknown(value, label, position))
+
+    def _variable(self, variable: Variable, value: Any, position: int) -> Binding:
+        name, size = variable.name, variable.size_bytes
+        is_unset = value is None and variable.initial is None
+        if not isinstance(value, POINTER_TYPES) or is_short_constant(variable, value):
+            value = initial_contents(variable, value)
+        binding = self._binding(value, name, position)
+        if isinstance(value, Pointer | Reference):
+            return binding
+        allocation = binding.allocation
+        if size and (binding.stop or allocation.size_bytes or 0) - binding.start > size:
+            raise GpusimError(f"--arg {name}: the variable holds only {size} bytes")
+        allocation.space = variable.space
+        if is_unset:
+            allocation.size_bytes = size or None
+        if is_unset and not self._for_values and (variable.is_array or variable.space == "const"):
+            allocation.dtype, allocation.is_random = None, variable.is_array
+            allocation.unknown = NOT_GIVEN
+        return binding
+
+    def _target(self, reference: Reference, label: str) -> Field:
+        try:
+            return self._parameters.key(reference.key).field
+        except GpusimError:
+            raise GpusimError(
+                f"--arg {label}={reference.key}: give {FORMS}, or another argument's name"
+            ) from None
+
+    def _followed_to(self, reference: Reference, label: str) -> Binding:
+        field, parameters = self._target(reference, label), self._parameters
+        value, is_variable = self._given.get(field), field.name in parameters.variables
+        is_left_out = value is None and field in parameters.pointers
+        if not (isinstance(value, POINTER_TYPES) or is_left_out or is_variable):
+            raise GpusimError(
+                f"--arg {label}: {reference.key} is no buffer; give it one, "
+                "and write a pointer into it as NAME[START:]"
+            )
+        whole, part = self.bind(field), reference.part
         if part is None:
             return whole
         pointer, base = whole.pointer(self._memory)[part], whole.allocation.base
         stop = None if pointer.end is None else pointer.end - base
         # An open slice of an array may be indexed backwards, as far as the array goes.
-        return Binding(whole.allocation, pointer.address - base, stop if part.stop else None)
+        return Binding(
+            whole.allocation, pointer.address - base, None if part.stop is None else stop
+        )
 
-    def _entry(self, value: Any, label: str, follow: Follow) -> int:
+    def _entry(self, value: Any, label: str) -> int:
         if value is None:
             return 0
         if not isinstance(value, POINTER_TYPES):
@@ -124,7 +223,7 @@ class Binder:
                 f"--arg {label.rpartition('[')[0]} is a list, which means a table of pointers, "
                 f"but {label} is no buffer; give numbers as a NumPy array or as @file.npy"
             )
-        self.entries[label] = self.bind(value, label, None, follow)
+        self.entries[label] = self._binding(value, label, None)
         return self.entries[label].address
 
     def _array(self, array: Array, label: str, position: int | None) -> Binding:

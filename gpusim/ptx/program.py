@@ -151,6 +151,8 @@ class Program:
     @cached_property
     def waits_steer(self) -> bool:
         """Whether an mbarrier alone may be what makes a steering value in shared memory safe."""
+        if self._outputs:  # the state of an mbarrier may itself be what is stored
+            return True
         flow = self.flow
         waiting = (b for b in flow.blocks_of() if any(map(_is_wait, b.instructions)))
         pending, seen = [block.index for block in waiting], {EXIT}

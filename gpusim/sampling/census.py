@@ -1,4 +1,4 @@
-"""Count what the whole grid does, from a lattice of its blocks.
+"""Count what the whole grid does, by tracing a lattice of its blocks.
 
 Where neighbouring points of the lattice differ, the boundary between them is searched for. So
 the counts are exact for a grid made of a few uniform ranges, such as one with edges.
@@ -27,26 +27,25 @@ from gpusim.trace.records import Trace
 from gpusim.trace.skipping import Budget
 
 GOLDEN = (5**0.5 - 1) / 2
-LINE_COST = 3.0
-"""Simulating one cache line of an access takes about as long as so many plain operations."""
+"""Its multiples, modulo 1, jitter a lattice evenly and in no period that a kernel could share."""
 
-_WARP_COST = 8
-"""And so does starting a warp."""
+# The host's time to simulate a cache line, and to start a warp, in plain operations.
+LINE_COST, _WARP_COST = 3.0, 8
 
-_PILOT_LANES, _PILOT_BLOCKS = 1 << 14, 24
-_WORK, _MORE_WORK = 6e7, 5e8
+_PILOT_LANES, _PILOT_BLOCKS = 1 << 14, 24  # the first look takes whichever is more
+_WORK, _MORE_WORK = 6e7, 5e8  # the second is spent only if the counts are in doubt
 _TOLERATED_ERROR = 0.01
-_MOST_BLOCKS, _MOST_LANES = 1 << 14, 1 << 21
-_LOOP_INSTRUCTIONS = 3000
+_MOST_BLOCKS, _MOST_LANES = 1 << 14, 1 << 21  # bound the memory of one batch
+_LOOP_INSTRUCTIONS = 3000  # of each warp, in a loop that is sampled
 _LEAST_TRACER_SHARE = 0.15
-_MOST_BOUNDARIES, _SEARCH_POINTS = 4, 15
+_MOST_BOUNDARIES, _SEARCH_POINTS = 4, 15  # more boundaries than that are taken for scatter
 _ALIGNMENTS = 8
 """Sector counts may repeat with this period along an axis."""
 
 
 @dataclass(frozen=True)
 class Census:
-    """Some blocks in the order of their dispatch, their counts, and how many each stands for."""
+    """Sampled blocks in the order of dispatch, with their counts. ``shares`` are their weights."""
 
     block_ids: Array
     shares: Array
@@ -82,7 +81,7 @@ class Census:
         )
 
     def kept(self, instructions: float) -> float:
-        """What is left of a warp when loops are cut to so many instructions, as far as they can."""
+        """A warp's instructions when its loops are sampled down to a budget, as far as they can."""
         return max(instructions, self.traced_instructions - 2 * _LOOP_INSTRUCTIONS)
 
     def before(self, amounts: Array, places: Array | int) -> Array:
@@ -237,7 +236,7 @@ def _changes(planes: Array) -> Array:
 
 
 def _shares(points: Array, changes: Array) -> Array:
-    """How many positions each point stands for: half of each gap, and alignments like its own."""
+    """Each point's weight: half of the gap on either side, balanced among the alignments."""
     gaps = np.diff(points) - 1.0
     shares: Array = 1 + (np.append(gaps, 0) + np.append(0, gaps)) / 2
     for run in np.split(np.arange(len(points)), changes + 1) if gaps.any() else ():

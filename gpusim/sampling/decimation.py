@@ -9,7 +9,7 @@ from gpusim._util.arrays import Array
 from gpusim.trace.records import Trace
 from gpusim.trace.skipping import reweigh
 
-_MOST_PIECES = 8
+_MOST_PIECES = 8  # at this many, every other one is dropped
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 A census counts the work. A pass over L2 alone, for the whole chip, finds each instruction's miss
 rates. Then a few SMs are timed on waves from all over the grid, with their share of L2's and
-DRAM's bandwidth, and their clock runs as many times faster as their blocks and trips stand for.
+DRAM's bandwidth. Each block and loop trip has a weight, by which the time that it takes is scaled.
 """
 
 import math
@@ -29,15 +29,15 @@ from gpusim.trace.records import Trace
 
 EXACT_EFFORT = 8e6
 """A launch that costs fewer operations than this is simulated whole."""
-SAMPLE_EFFORT, _MORE_EFFORT = 4e6, 1e7
+SAMPLE_EFFORT, _MORE_EFFORT = 4e6, 1e7  # the second if the first sample scatters
 
-_CORRECTIONS = (0.25, 4.0)
+_CORRECTIONS = (0.25, 4.0)  # the most that a weight is adjusted, so that no block dominates
 _TOLERATED_SCATTER = 0.02
 _TRAFFIC_MARGIN = 1.1
-"""The launch may miss on so many times the sectors that were new to the timed SMs."""
+"""The launch's L2 misses are capped at this multiple of the first touches of the timed SMs."""
 _METHOD_ERROR = 0.035
 """The root mean square of the differences that benchmarks/fidelity.py finds on unseen kernels."""
-_STANDARD_ERRORS = 2
+_STANDARD_ERRORS = 2  # for 95% confidence
 
 
 def estimate(job: Job, exact: bool) -> Simulation:
@@ -116,7 +116,7 @@ def _timed(
 
 
 def _warp_instructions(trace: Trace) -> float:
-    """Those that were traced, whatever they stand for."""
+    """Those that were traced, without their weights."""
     per_block = sum(len(s.block.instructions) * s.mask.warps.sum(1).mean() for s in trace.steps)
     return float(per_block * len(trace.block_ids))
 
@@ -131,7 +131,7 @@ def _simulate(
 
 
 def _shares(job: Job, census: Census, selection: Selection, costs: Array) -> tuple[Array, float]:
-    """How many blocks each stands for on its SM, and how many SMs each SM stands for.
+    """The weight of each block on its SM, and the weight of each SM on the chip.
 
     Both are adjusted so that the sample's work adds up to the census's. The last wave is left as
     it is, since its time is that of its busiest SM.
@@ -151,10 +151,10 @@ def _scatter(plan: Array, costs: Array) -> float:
     times, work = (
         np.bincount(plan["epoch"], each * plan["share"]) for each in (plan["lifetime"], costs)
     )
-    is_thinned = (np.bincount(plan["epoch"], plan["share"] > 1.5) > 0) & (times > 0)
-    if is_thinned.sum() < 2:
+    is_sampled = (np.bincount(plan["epoch"], plan["share"] > 1.5) > 0) & (times > 0)
+    if is_sampled.sum() < 2:
         return 0.0
-    pace, time = (times / work)[is_thinned], times[is_thinned]
+    pace, time = (times / work)[is_sampled], times[is_sampled]
     relative = np.diff(pace) / (pace[1:] + pace[:-1]) * math.sqrt(2)
     return float(np.linalg.norm(relative * time[1:]) / times.sum())
 
@@ -162,7 +162,7 @@ def _scatter(plan: Array, costs: Array) -> float:
 def _straggler(
     job: Job, census: Census, reuse: Reuse, selection: Selection, plan: Array, timed_costs: Array
 ) -> float:
-    """When the heaviest block ends, if it is so rare that a few SMs may not have met its like.
+    """When the heaviest block ends, if it is so rare that the sample may have missed it.
 
     It starts when the work up to one wave before it is done.
     """

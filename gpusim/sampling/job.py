@@ -30,7 +30,7 @@ WORK_PER_OPERATION = 50
 WORK_PER_INSTRUCTION = 3500
 """What tracing and lowering an instruction takes, however few its lanes."""
 
-_BATCH_LANES, _BATCH_WORK = (1 << 15, 1 << 17), 2e8
+_BATCH_LANES, _BATCH_WORK = (1 << 15, 1 << 17), 2e8  # bound the trace that is held at once
 _LONG_INSTRUCTIONS = 1 << 18
 
 
@@ -49,7 +49,7 @@ class Simulation(NamedTuple):
 
 @dataclass(frozen=True)
 class Placement:
-    """How a launch sits on a device."""
+    """A launch's code on a device, and how its blocks fill the SMs."""
 
     target: Target
     occupancy: Occupancy

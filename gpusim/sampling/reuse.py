@@ -1,4 +1,4 @@
-"""Find what L2 does for each memory instruction, over distances longer than any timed window.
+"""Find each memory instruction's L2 miss rates, with reuse distances longer than a timed sample.
 
 Traffic is held as plain arrays whose last two axes are the sites and the fields of TRAFFIC.
 """
@@ -20,14 +20,14 @@ from gpusim.sampling.census import Census
 from gpusim.sampling.job import Job
 from gpusim.sampling.window import Batch, most_lines, window
 
-_ENOUGH_WAVES, _ENOUGH_FILLS = 8, 3
+_ENOUGH_WAVES, _ENOUGH_FILLS = 8, 3  # after which L2 is taken to be in its steady state
 _MOST_HELD_LINES = 1 << 20
 _FAIR_SAMPLE = (0.8, 1.25)
-"""Held sets that get a share of the requests outside this range have met or missed a hot line."""
+"""If the sampled sets get a share of requests outside this range, a hot line has skewed them."""
 _SURELY_HELD = 0.85
 """The part of a set-associative cache that can be filled with hardly a conflict."""
 _LOCAL_SPAN = (0, 2**REGION_BITS)
-_OUTCOMES = slice(2, None)
+_OUTCOMES = slice(2, None)  # the fields of TRAFFIC that follow the counts of requests
 _TINY = 1e-30
 
 

@@ -11,18 +11,18 @@ from gpusim.sampling.job import WORK_PER_OPERATION, Job, Placement
 from gpusim.trace.skipping import Budget
 
 _STRATA = {192: 8, 128: 8, 96: 8, 64: 8, 48: 8, 32: 8, 24: 8, 16: 4, 12: 4, 8: 4, 6: 1, 4: 0}
-"""So many strata are taken if the effort then leaves so many SMs."""
+"""For each number of strata, the fewest SMs that the effort must still allow."""
 _USUAL_STRATA, _USUAL_SMS = 6, 4
-_FEW_WAVES, _FEW_WAVES_SMS = 12, 12
+_FEW_WAVES, _FEW_WAVES_SMS = 12, 12  # the last wave then matters, and it differs between SMs
 _FEW_WAVES_EFFORT, _HEAVY_END_EFFORT = 4, 2
 """More SMs get more effort, so that their loops keep enough trips."""
 _LOOP_INSTRUCTIONS = (1500, 40_000)
-_IDLE_IMPORTANCE = 0.3
-_SHARP_RATIO, _MOST_SHARP_EDGES = 1.5, 4
+_IDLE_IMPORTANCE = 0.3  # an idle block still takes time to dispatch
+_SHARP_RATIO, _MOST_SHARP_EDGES = 1.5, 4  # between the costs of neighbouring blocks
 
 
 class Selection(NamedTuple):
-    """Blocks on a few SMs. Each stratum of waves is stood for by the wave in its middle."""
+    """Blocks on a few SMs. Each stratum of waves is represented by its middle wave."""
 
     sms: int
     edges: Array  # of the strata, in waves

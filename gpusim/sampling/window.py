@@ -17,10 +17,10 @@ from gpusim.trace.skipping import Budget
 _LOOKUPS = 6e7
 """Lines that the pass may test for being in a sampled set; a sampled one costs `_TOUCH` more."""
 _TOUCH = 6
-_WORK, _BATCH_WORK = 2e8, 5e7
+_WORK, _BATCH_WORK = 2e8, 5e7  # of tracing: in all, and held at once
 _MOST_BLOCKS, _BATCH_LANES = 1 << 20, 1 << 22
 _LOOP_INSTRUCTIONS = (600, 24_000)
-_FEWEST_WAVES, _MOST_OVERRUN = 3, 3
+_FEWEST_WAVES, _MOST_OVERRUN = 3, 3  # reuse between waves is worth so many times the budget
 
 
 class Batch(NamedTuple):

@@ -92,8 +92,7 @@ class Launcher:
             keyed(launch.args),
             values,
         )
-        flat = (part for each in args.items() for part in parameters.flattened(*each))
-        fields = {key: (parameters.key(key).field, value) for key, value in flat}
+        fields = {k: (parameters.key(k).field, v) for k, v in parameters.flattened(args)}
         self._buffers = {field: each for field, each in fields.values() if isinstance(each, Buffer)}
         pointed = {key: values.pointed(v, parameters.position(f)) for key, (f, v) in fields.items()}
         self._deferred = DeferredLaunch(kernel, replace(launch, args=pointed), values.memory)

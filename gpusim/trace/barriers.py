@@ -84,7 +84,7 @@ class Waiter(NamedTuple):
     then: int
 
 
-class Waiting:
+class Barriers:
     """Who has reached each barrier, in every block of a batch."""
 
     def __init__(self, frame: Frame) -> None:

@@ -18,7 +18,7 @@ from gpusim.trace.values import Sum, evaluate
 
 OPCODES = frozenset({"mapa", "getctarank"})
 
-_RANK_SHIFT, _RANK_MASK = 26, 31
+_RANK_SHIFT, _RANK_MASK = 26, 31  # above the largest shared memory, within a 32-bit address
 _ADDRESS, _U32 = np.dtype(np.int64), np.dtype(np.uint32)
 
 

@@ -36,7 +36,7 @@ def decode_collective(instruction: Instruction, slots: Slots) -> Action | None:
         is_narrow = instruction.opcode not in ("shfl", "elect") and name != "pred"
         if is_narrow and frame.warp_size > 32:
             raise Fault(f"{instruction.mnemonic} works on 32 lanes; use a warp_size of at most 32")
-        mask, operands = frame.met or (frame.mask, [read(frame) for read in readers])
+        mask, operands = frame.converged or (frame.mask, [read(frame) for read in readers])
         results = compute(*modes, *(_by_warp(each, frame) for each in (mask.lanes, *operands)))
         for slot, result in zip(outputs, results, strict=False):
             frame.write_array(slot, _by_thread(result, frame))

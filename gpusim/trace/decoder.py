@@ -54,7 +54,7 @@ class DecodedBlock:
     route: Router
     barrier: Barrier | None
     syncs_warp: bool
-    meeting: WarpSync | None
+    warp_sync: WarpSync | None
 
 
 class Decoder:
@@ -83,9 +83,11 @@ class Decoder:
                 actions += [(action, instruction) for action in decoded if action]
             barrier = Barrier(instruction, self.slots) if is_barrier(instruction) else None
             syncs = any(map(syncs_warp, block.instructions))
-            may_meet = instruction in self._program.partners
-            meeting = WarpSync(instruction, self.slots) if may_meet else None
-            return DecodedBlock(block, actions, self._router(instruction), barrier, syncs, meeting)
+            may_diverge = instruction in self._program.partners
+            warp_sync = WarpSync(instruction, self.slots) if may_diverge else None
+            return DecodedBlock(
+                block, actions, self._router(instruction), barrier, syncs, warp_sync
+            )
         except Fault as fault:
             raise self.error(instruction, fault) from None
 

@@ -15,12 +15,13 @@ import numpy as np
 from gpusim._util.arrays import Array
 from gpusim.errors import inside
 from gpusim.frontends.binding import bind
-from gpusim.launch.arguments import Arguments, kept_variables
+from gpusim.launch.arguments import Arguments
 from gpusim.launch.buffers import HEAP, REGION_BITS, Allocation, Pending
 from gpusim.launch.launch import Launch, keyed
 from gpusim.launch.memory import DeviceMemory
 from gpusim.launch.parameters import Field, parameters_of
 from gpusim.launch.pointers import NOT_GIVEN
+from gpusim.launch.variables import kept_variables
 from gpusim.ptx.kernel import Kernel
 from gpusim.ptx.modifiers import READS_MEMORY, WRITES_MEMORY, width_bytes
 from gpusim.ptx.pointers import LOADED, Root
@@ -57,7 +58,7 @@ class DeferredLaunch:
         )
         self.bases = {field: binding.allocation.base for field, binding in kept}
         """The allocation behind each pointer that leads into the memory."""
-        passed = {each.allocation.base >> REGION_BITS for each in arguments.bindings}
+        passed = {each.allocation.base >> REGION_BITS for each in arguments.pointers.bindings}
         self._passed = passed & memory.regions.keys() | {HEAP >> REGION_BITS}
         if program.pointers.escape():
             memory.escaped |= self._passed

@@ -26,9 +26,9 @@ from gpusim.trace.tracer import Tracer
 MAX_RUN_THREADS_PER_BLOCK = 1024
 MAX_TRACED_THREADS = 1 << 24
 
-_BATCH_LANES = 1 << 16
+_BATCH_LANES = 1 << 16  # enough to hide NumPy's cost for a call, and small enough for the caches
 _SPINNING_BATCH_LANES = 1 << 19  # more than a GPU holds, so blocks can wait for each other
-_BATCH_BYTES = 1 << 28
+_BATCH_BYTES = 1 << 28  # of shared and local memory
 
 
 class Buffers:

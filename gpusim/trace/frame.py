@@ -153,7 +153,7 @@ class Frame:
         self.in_flight: dict[int, list[Array]] = {}
         """The bytes that each active lane of a bulk copy has read, by the slot that names them."""
         self.tensor_maps: dict[bytes, Fields] = dict(slots.tensor_maps)
-        self.met: tuple[Mask, list[Array]] | None = None
+        self.converged: tuple[Mask, list[Array]] | None = None
         """The lanes and operands of a warp-wide instruction that several branches run together."""
 
     @contextmanager

@@ -1,4 +1,4 @@
-"""Notice that a loop is going nowhere, even while some of its registers go on changing."""
+"""Detect a loop that can never end, even while some of its registers go on changing."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -19,7 +19,7 @@ _UNWATCHED_TRIPS, _LOOK_TRIPS = 1024, 32
 """The trips before the first look at what a loop's exits depend on, and between two looks."""
 
 
-class Cycle:
+class CycleDetector:
     """Brent's cycle detection, on the active lanes and some of their registers."""
 
     def __init__(self, frame: Frame, slots: list[int]) -> None:
@@ -99,7 +99,7 @@ def _is_volatile(program: Program, instruction: Instruction) -> bool:
     return reads_timer or instruction.opcode in MBARRIERS | {"call", "bar", "barrier"}
 
 
-class Vigil:
+class ExitWatch:
     """Watches the exits of one visit to a loop whose trips cannot be derived.
 
     If their registers repeat while no counter's test changes, no lane leaves until one does.
@@ -109,7 +109,7 @@ class Vigil:
         self._frame, self._state = frame, state
         self._trips = 0
         self._before: tuple[Mask, list[Sides]] | None = None
-        self._cycle = Cycle(frame, state.slots)
+        self._cycle = CycleDetector(frame, state.slots)
         self._steady_until = 0
 
     def trips_ahead(self, is_in_step: bool) -> int:
@@ -131,7 +131,7 @@ class Vigil:
             self._steady_until = 0
             return 0
         if self._trips >= self._steady_until:
-            self._cycle = Cycle(self._frame, self._state.slots)
+            self._cycle = CycleDetector(self._frame, self._state.slots)
             self._steady_until = self._trips + self._steady_trips(before)
         if not self._cycle.repeats():
             return 0

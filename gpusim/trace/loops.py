@@ -1,4 +1,4 @@
-"""Watch over loops as they run: notice endless ones, and skip ahead in long ones."""
+"""Monitor loops as they run: notice endless ones, and skip ahead in long ones."""
 
 import math
 
@@ -11,9 +11,9 @@ from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Instruction, Register, Special
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Frame, Slots
-from gpusim.trace.livelock import Cycle, Vigil, exit_state
+from gpusim.trace.livelock import CycleDetector, ExitWatch, exit_state
 from gpusim.trace.records import Trace
-from gpusim.trace.skipping import Budget, Strider
+from gpusim.trace.skipping import Budget, TripSampler
 from gpusim.trace.specials import TIMERS
 from gpusim.trace.trips import NEVER, UNKNOWN, Sides, earliest, trips_until_change
 from gpusim.trace.values import Sum, Value
@@ -26,21 +26,21 @@ MAX_INSTRUCTIONS = 1 << 30
 MAX_TRIPS = 1 << 48
 """The most trips of one loop, skipped ones included."""
 
-MAX_BLIND_INSTRUCTIONS = 1 << 22
-MAX_BLIND_WORK = 1 << 34
+MAX_UNCOUNTED_INSTRUCTIONS = 1 << 22
+MAX_UNCOUNTED_WORK = 1 << 34
 """How long a loop may run when its trips cannot be derived: in instructions, and array elements."""
 
 _COUNTED_PATIENCE = 16  # how much longer if it also compares a counter, which may well end it
 _FEW_CHASERS = 2048
-"""So many lanes may lap a chain of pointers, and must be followed; more are a sample of it."""
-_UNROLLED_TRIPS = 4
+"""A pointer chase by so few lanes is run in full, since its reuse shows only on a second lap."""
+_UNROLLED_TRIPS = 4  # as ptxas unrolls a small loop
 _PACES = 128, 2048
 """In instructions: a trip of a pipeline's innermost loop, and of a loop around that."""
-_CHECK_AFTER_TRIPS = 4096
-_FIRST_FORECAST_INSTRUCTIONS = 2048
+# Most loops end early, so these checks start late and cost them nothing.
+_CHECK_AFTER_TRIPS, _FIRST_FORECAST_INSTRUCTIONS = 4096, 2048
 
 
-class LoopFacts:
+class LoopInfo:
     """What is known of a loop before it runs."""
 
     def __init__(self, program: Program, loop: Loop, slots: Slots) -> None:
@@ -102,29 +102,29 @@ def _too_long(trips: int) -> Fault:
     )
 
 
-class Visit:
+class LoopVisit:
     """One visit of a batch's lanes to a loop."""
 
-    def __init__(self, facts: LoopFacts, frame: Frame, budget: Budget | None) -> None:
-        self._facts, self._frame, self._budget = facts, frame, budget
+    def __init__(self, info: LoopInfo, frame: Frame, budget: Budget | None) -> None:
+        self._info, self._frame, self._budget = info, frame, budget
         self._trips = 0
         self._start = frame.instructions, frame.algebra.work
         self._forecast_at = _FIRST_FORECAST_INSTRUCTIONS
-        self._is_blind = facts.tests is None
-        self._cycle = Cycle(frame, facts.state)
-        self._vigil = Vigil(frame, facts.exits) if facts.exits else None
+        self._is_uncounted = info.tests is None
+        self._cycle = CycleDetector(frame, info.state)
+        self._watch = ExitWatch(frame, info.exits) if info.exits else None
         self._previous: tuple[list[Value], list[Sides]] | None = None
-        self._strider = None
+        self._sampler = None
         is_few = math.prod(frame.shape) <= _FEW_CHASERS
-        if budget and facts.may_skip and not (facts.chases and is_few):
-            self._strider = Strider(budget, facts.depth, self._cost())
-        if not facts.has_exit:
+        if budget and info.may_skip and not (info.chases and is_few):
+            self._sampler = TripSampler(budget, info.depth, self._cost())
+        if not info.has_exit:
             raise Fault(f"{ENDLESS}: it has no exit; give it one")
 
     @property
     def is_skipping(self) -> bool:
         """Whether steps that are already in the trace may yet be given a weight."""
-        return self._strider is not None
+        return self._sampler is not None
 
     @property
     def may_cut(self) -> bool:
@@ -132,8 +132,8 @@ class Visit:
         return self._trips % _UNROLLED_TRIPS == 0
 
     def _cost(self) -> float:
-        if self._facts.pace:
-            return self._trips * self._facts.pace
+        if self._info.pace:
+            return self._trips * self._info.pace
         frame = self._frame
         return (
             frame.instructions + frame.algebra.work / self._budget.elements if self._budget else 0
@@ -144,15 +144,15 @@ class Visit:
 
         A loop that reads memory may yet be freed by other lanes.
         """
-        frame, facts = self._frame, self._facts
+        frame, info = self._frame, self._info
         self._trips += 1
-        if facts.reads_timer or (facts.tests is not None and self._trips < _CHECK_AFTER_TRIPS):
+        if info.reads_timer or (info.tests is not None and self._trips < _CHECK_AFTER_TRIPS):
             return False
-        if not self._cycle.repeats(frame.memory.version * facts.reads_memory):
+        if not self._cycle.repeats(frame.memory.version * info.reads_memory):
             return False
-        if not facts.reads_memory:
+        if not info.reads_memory:
             raise Fault(f"{ENDLESS}: its state repeats; check its condition and the arguments")
-        self._trips, self._cycle = 0, Cycle(frame, facts.state)
+        self._trips, self._cycle = 0, CycleDetector(frame, info.state)
         return True
 
     def advance(self, trace: Trace, is_in_step: bool = True) -> None:
@@ -160,25 +160,25 @@ class Visit:
 
         Unless ``is_in_step``, other lanes may be part of the way round, and nothing is derived.
         """
-        frame, tests = self._frame, self._facts.tests
+        frame, tests = self._frame, self._info.tests
         spent = frame.instructions - self._start[0]
-        self._check_limits(spent, self._vigil.trips_ahead(is_in_step) if self._vigil else 0)
+        self._check_limits(spent, self._watch.trips_ahead(is_in_step) if self._watch else 0)
         if tests is None:
             return
-        is_due = self._strider is not None and self._strider.run_is_over(self._cost())
+        is_due = self._sampler is not None and self._sampler.run_is_over(self._cost())
         previous, self._previous = self._previous, None
         if is_in_step:
-            variables = [frame.values[slot] for slot in self._facts.variables]
+            variables = [frame.values[slot] for slot in self._info.variables]
             self._previous = variables, [frame.compared[test] for test in tests]
         if not (previous and self._previous and (is_due or spent >= self._forecast_at)):
             return
         self._forecast_at = 2 * max(spent, _FIRST_FORECAST_INSTRUCTIONS)
         left = self._trips_left(tests, previous[1], self._previous[1])
-        self._is_blind = left is None
+        self._is_uncounted = left is None
         if left is not None:
             self._check_forecast(int(left.max()), spent)
-        if self._strider and is_due and left is not None:
-            jump = self._strider.stride(trace, self._cost(), left, frame.warp_size)
+        if self._sampler and is_due and left is not None:
+            jump = self._sampler.stride(trace, self._cost(), left, frame.warp_size)
             if jump is not None and jump.any():
                 self._jump(jump, previous[0])
 
@@ -191,10 +191,12 @@ class Visit:
             )
         if frame.instructions > MAX_INSTRUCTIONS:
             raise Fault(f"still looping after {MAX_INSTRUCTIONS:,} instructions; use fewer trips")
-        if not self._is_blind:
+        if not self._is_uncounted:
             return
         work = frame.algebra.work - self._start[1]
-        used = max(spent / MAX_BLIND_INSTRUCTIONS, work / MAX_BLIND_WORK) / self._facts.patience
+        used = (
+            max(spent / MAX_UNCOUNTED_INSTRUCTIONS, work / MAX_UNCOUNTED_WORK) / self._info.patience
+        )
         if used * trips_ahead > self._trips:
             raise _too_long(trips_ahead)
         if used > 1:
@@ -204,7 +206,7 @@ class Visit:
             )
 
     def _check_forecast(self, trips: int, spent: int) -> None:
-        too_slow = self._strider is None and trips * spent > MAX_INSTRUCTIONS * self._trips
+        too_slow = self._sampler is None and trips * spent > MAX_INSTRUCTIONS * self._trips
         if trips > MAX_TRIPS or too_slow:
             raise _too_long(trips)
 
@@ -225,7 +227,7 @@ class Visit:
         most = int(trips.max())
         is_uniform = trips.size == 1 or not np.any((trips != most) & frame.mask.lanes)
         count = Sum(most) if is_uniform else algebra.lift(trips)
-        for slot, earlier in zip(self._facts.variables, before, strict=True):
+        for slot, earlier in zip(self._info.variables, before, strict=True):
             now = algebra.lift(frame.values[slot])
             step = algebra.subtract(now, algebra.lift(earlier))
             frame.write(slot, algebra.add(now, algebra.multiply(step, count)))
@@ -234,6 +236,6 @@ class Visit:
 
     def end(self, trace: Trace) -> None:
         """After the last trip."""
-        if self._strider:
-            self._strider.run_is_over(0)
-            self._strider.settle(trace)
+        if self._sampler:
+            self._sampler.run_is_over(0)
+            self._sampler.settle(trace)

@@ -41,7 +41,7 @@ class Memory:
         self.version = 0
         """Grows whenever a store changes something that an address or a branch depends on."""
         self.printed: list[str] = []
-        self._limits = arguments.limits
+        self._limits = arguments.pointers.limits()
         self._bytes: dict[Allocation, Array] = {}
         self._views: dict[tuple[Allocation, np.dtype[Any], bool], Array] = {}
 
@@ -55,7 +55,7 @@ class Memory:
         return self.regions[WINDOWS[space] >> REGION_BITS]
 
     def is_virtual(self, buffer: Allocation) -> bool:
-        """Whether a buffer's contents exist only as a rule."""
+        """Whether a buffer's contents are generated as they are read, and take no room."""
         return not (self.for_values or buffer in self._bytes or self.device.is_stored(buffer))
 
     def typed(
@@ -102,7 +102,7 @@ class Memory:
 
     def owner(self, low: int, high: int) -> Allocation:
         """The buffer that holds the bytes from one generic address up to another."""
-        regions = self.regions
+        regions = self.regions  # a negative shared or local offset lies just below its window
         buffer = regions.get((low + (1 << 32)) >> REGION_BITS) or regions.get(low >> REGION_BITS)
         if buffer is None:
             raise Fault(

@@ -41,7 +41,7 @@ _SUMS = {
 }
 """The types of C and D that go with each type of A and B."""
 
-_TF32_BITS = np.uint32(0xFFFFE000)
+_TF32_BITS = np.uint32(0xFFFFE000)  # tf32 keeps 10 of a float's 23 fraction bits
 
 
 def by_warp(frame: Frame, slots: list[int], dtype: np.dtype[Any]) -> Array:

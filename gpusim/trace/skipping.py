@@ -1,6 +1,6 @@
-"""Cross a long loop in strides: run some trips, then jump its induction variables ahead.
+"""Sample the trips of a long loop: execute a run of them, then jump its induction variables ahead.
 
-The runs are spread evenly over the loop, and their steps are weighted to stand for the trips
+The runs are spread evenly over the loop, and their steps are weighted to make up for the trips
 that were jumped over. The first and the last trips are always run.
 """
 
@@ -14,10 +14,10 @@ from gpusim.trace.records import Skip, Trace
 _MOST_RUNS = 8
 _EVEN_RUN_TRIPS, _RAGGED_RUN_TRIPS = 48, 8
 """Each run starts with cold caches, so runs are long unless lanes leave the loop all along it."""
-_FEWEST_TRIPS, _FEWEST_DEAR_TRIPS, _DEAR_TRIP = 8, 4, 2
-"""A trip that costs more than the whole loop may, as in a deep nest, is run as seldom as can be."""
-_PROBE_SHARE = 1 / 8
-_INNER_SHARE = 1 / 4
+_FEWEST_TRIPS, _FEWEST_COSTLY_TRIPS, _COSTLY_TRIP = 8, 4, 2
+"""In a deep nest one trip may cost more than the loop's allowance. Then the fewest are run."""
+_PROBE_SHARE = 1 / 8  # of the allowance, for the first run, which finds what a trip costs
+_INNER_SHARE = 1 / 4  # of its parent's allowance, for a nested loop
 _ALIGNED_TRIPS = 32
 """Runs start and end on multiples of this, or of a smaller power of two, so that a loop that walks
 along a cache line meets each part of it equally often."""
@@ -33,7 +33,7 @@ class Budget(NamedTuple):
     elements: float = 1000.0
 
 
-class Strider:
+class TripSampler:
     """The runs and jumps of one visit to a loop."""
 
     def __init__(self, budget: Budget, depth: int, cost: float) -> None:
@@ -82,14 +82,14 @@ class Strider:
 
     def _plan(self, cost: float, trips: int, is_even: bool) -> bool:
         trip_cost = (cost - self._run_start_cost) / self._run_trips
-        is_dear = trip_cost > _DEAR_TRIP * self._allowance
+        is_costly = trip_cost > _COSTLY_TRIP * self._allowance
         if trips * trip_cost <= self._allowance or trips < (
-            _FEWEST_DEAR_TRIPS if is_dear else _FEWEST_TRIPS
+            _FEWEST_COSTLY_TRIPS if is_costly else _FEWEST_TRIPS
         ):
             self._run_allowance *= 2
             return False
         runs = self._allowance / trip_cost / (_EVEN_RUN_TRIPS if is_even else _RAGGED_RUN_TRIPS)
-        self._runs_left = int(np.clip(runs, 1 if is_dear else 2, _MOST_RUNS))
+        self._runs_left = int(np.clip(runs, 1 if is_costly else 2, _MOST_RUNS))
         self._run_allowance = self._allowance * (1 - _PROBE_SHARE) / self._runs_left
         self._spacing = trips / self._runs_left
         return True

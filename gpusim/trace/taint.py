@@ -1,4 +1,4 @@
-"""Follow values that derive from missing arguments, and refuse where they would matter."""
+"""Taint analysis: mark what derives from missing arguments, and refuse it where it matters."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -72,7 +72,7 @@ class Taint:
         for reason, names in _by_reason(self._arguments, self._named(self._guessed)).items():
             text = f"the contents of {names}, {reason}: seeded random numbers stand in."
             yield Assumption("data", f"Branches depend on {text}")
-        if zeroed := self._arguments.zeroed:
+        if zeroed := self._arguments.pointers.zeroed:
             yield Assumption("data", f"Atomics start from zeros in {_listed(zeroed)}, not given.")
 
     def behind(self, stores: Iterable[Instruction]) -> list[Unknown]:

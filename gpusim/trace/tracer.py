@@ -14,17 +14,18 @@ from gpusim.launch.buffers import MAX_STORED_BYTES, Allocation
 from gpusim.launch.launch import Launch
 from gpusim.ptx.flow import EXIT, BasicBlock, Loop
 from gpusim.ptx.program import Program
-from gpusim.trace.barriers import Waiter, Waiting
+from gpusim.trace.barriers import Barriers, Waiter
 from gpusim.trace.decoder import DecodedBlock, Decoder
 from gpusim.trace.faults import EndlessWait, Fault
 from gpusim.trace.frame import ALL, Frame
-from gpusim.trace.loops import ENDLESS, LoopFacts, Visit
+from gpusim.trace.loops import ENDLESS, LoopInfo, LoopVisit
 from gpusim.trace.masks import Mask
 from gpusim.trace.memory import Memory, window
 from gpusim.trace.records import Step, Trace
 from gpusim.trace.skipping import Budget
 from gpusim.trace.warp_sync import WarpSync, WarpSyncs
 
+# A long trace is handed on in pieces of this size, so that its memory stays bounded.
 _PIECE_INSTRUCTIONS = 1 << 16
 _PIECE_WORK, _PIECE_WORK_PER_LANE = 1 << 24, 64
 
@@ -49,7 +50,7 @@ class Tracer:
         self.decoder = Decoder(program, arguments, for_values)
         flow, slots = program.flow, self.decoder.slots
         self.order, self.reached = flow.order, slots.reached
-        self.loops = {loop: LoopFacts(program, loop, slots) for loop in flow.loops}
+        self.loops = {loop: LoopInfo(program, loop, slots) for loop in flow.loops}
         self.position = {each: at for at, each in enumerate(flow.order)}
         self.headed = {loop.header: loop for loop in flow.loops}
         entered = (e.header if isinstance(e, Loop) else e.index for e in flow.order)
@@ -85,7 +86,7 @@ class Tracer:
 
 
 class _Batch:
-    """Lanes wait at positions in the flow order; the earliest position runs next."""
+    """Lanes wait at positions in the flow order. The earliest runs next, so branches reconverge."""
 
     def __init__(self, tracer: Tracer, block_ids: Array, memory: Memory, budget: Budget | None):
         self._tracer, self._budget = tracer, budget
@@ -97,9 +98,9 @@ class _Batch:
         self._stuck: dict[int, tuple[Mask, int]] = {}  # spinning, and on which memory version
         self._held: dict[int, Mask] = {}  # at a warp-wide instruction, while a lane spins
         self._excused: set[int] = set()  # where that wait would be for ever
-        self._waiting = Waiting(self._frame)
-        self._meetings = WarpSyncs(self._frame)
-        self._visits: dict[Loop, Visit] = {}
+        self._barriers = Barriers(self._frame)
+        self._warp_syncs = WarpSyncs(self._frame)
+        self._visits: dict[Loop, LoopVisit] = {}
         self._piece_start = 0, 0
         lanes = max(self._frame.shape[0] * self._frame.shape[1], 1 << 13)
         self._piece_work = _PIECE_WORK if budget else _PIECE_WORK_PER_LANE * lanes
@@ -115,7 +116,7 @@ class _Batch:
         ):
             size = program.static_bytes(space) + dynamic
             is_held = tracer.for_values or space in program.steering_spaces
-            shape = blocks * is_held, owners, -(-size // 32) * 32
+            shape = blocks * is_held, owners, -(-size // 32) * 32  # whole widest accesses
             if np.prod(shape, dtype=float) > MAX_STORED_BYTES:
                 raise GpusimError(
                     f"{program.kernel.name} declares {size} bytes of {space} memory; use less"
@@ -144,31 +145,31 @@ class _Batch:
                         return True
                 elif not (self._stuck and blocks[entry.index].syncs_warp) or self._hold(at):
                     decoded = blocks[entry.index]
-                    if not decoded.meeting or self._join(decoded.meeting, at):
+                    if not decoded.warp_sync or self._arrive(decoded.warp_sync, at):
                         self._execute(decoded)
         return False
 
-    def _join(self, meeting: WarpSync, at: int) -> bool:
+    def _arrive(self, warp_sync: WarpSync, at: int) -> bool:
         """Hold back the lanes whose partners are elsewhere. Returns whether any lane goes on."""
-        goes_on = self._meetings.arrive(meeting, at, self._outside_meetings())
+        goes_on = self._warp_syncs.arrive(warp_sync, at, self._outside_warp_syncs())
         self._frame.needed_elsewhere = self._needed_elsewhere()
         return goes_on
 
     def _others(self) -> list[Mask]:
-        """The lanes that are alive, and neither running nor at a barrier or a meeting."""
+        """The lanes that are alive, and neither running nor at a barrier or a warp sync."""
         stuck = (mask for mask, _ in self._stuck.values())
         return [*self._ready.values(), *self._held.values(), *stuck]
 
-    def _meet(self, is_forced: bool) -> None:
+    def _release_warp_syncs(self, is_forced: bool) -> None:
         frame, tracer = self._frame, self._tracer
-        for at in self._meetings.release(None if is_forced else self._outside_meetings()):
+        for at in self._warp_syncs.release(None if is_forced else self._outside_warp_syncs()):
             entry = tracer.order[at]
             assert isinstance(entry, BasicBlock)
             frame.needed_elsewhere = ALL
             self._execute(tracer.decoder.blocks[entry.index])
 
-    def _outside_meetings(self) -> list[Mask]:
-        waiting = (each.mask for group in self._waiting.waiters.values() for each in group)
+    def _outside_warp_syncs(self) -> list[Mask]:
+        waiting = (each.mask for group in self._barriers.waiters.values() for each in group)
         return [*self._others(), *waiting]
 
     def _hold(self, at: int) -> bool:
@@ -191,7 +192,7 @@ class _Batch:
         return ALL if self._is_any_blocked() else needed
 
     def _is_any_blocked(self) -> bool:
-        return bool(self._stuck or self._waiting.waiters or self._meetings.waiting)
+        return bool(self._stuck or self._barriers.waiters or self._warp_syncs.waiting)
 
     def _execute(self, decoded: DecodedBlock) -> None:
         frame, block = self._frame, decoded.block
@@ -222,7 +223,7 @@ class _Batch:
         if barrier.is_plain and not (self._ready or self._is_any_blocked()):
             self._send(targets[0], masks[0])
             return
-        self._waiting.arrive(Waiter(barrier, masks[0], targets[0]))
+        self._barriers.arrive(Waiter(barrier, masks[0], targets[0]))
         self._send(targets[0], None if barrier.waits else masks[0])
         self._release()
 
@@ -231,12 +232,12 @@ class _Batch:
             self._ready[at] = self._frame.masks.union(self._ready.get(at), mask)
 
     def _release(self) -> None:
-        for waiter in self._waiting.release([*self._others(), *self._meetings.masks()]):
+        for waiter in self._barriers.release([*self._others(), *self._warp_syncs.masks()]):
             self._send(waiter.then, waiter.mask)
 
     def _wake(self) -> bool:
         """With nothing ready: open barriers and retry spins. Returns whether any lane is left."""
-        self._meet(is_forced=False)
+        self._release_warp_syncs(is_forced=False)
         self._release()
         for at, (mask, version) in list(self._stuck.items()):
             if version != self._frame.memory.version:
@@ -245,8 +246,8 @@ class _Batch:
         self._excused = set() if self._ready else set(self._held)
         while self._held:
             self._send(*self._held.popitem())
-        while not self._ready and self._meetings.waiting:
-            self._meet(is_forced=True)
+        while not self._ready and self._warp_syncs.waiting:
+            self._release_warp_syncs(is_forced=True)
             self._release()
         if not self._ready:
             self._refuse_deadlock()
@@ -261,7 +262,7 @@ class _Batch:
                 f"{place}: {ENDLESS}: its state repeats and no running thread changes the memory "
                 "that it reads; check its condition and the data given"
             )
-        for group in self._waiting.waiters.values():
+        for group in self._barriers.waiters.values():
             raise self._tracer.decoder.error(
                 group[0].barrier.instruction,
                 "deadlock: threads wait at this barrier for others that never reach it; make "
@@ -273,7 +274,7 @@ class _Batch:
             self._leave_loops(self._tracer.position[block])
         loop = self._tracer.headed.get(block.index)
         if loop and loop not in self._visits:
-            self._visits[loop] = Visit(self._tracer.loops[loop], self._frame, self._budget)
+            self._visits[loop] = LoopVisit(self._tracer.loops[loop], self._frame, self._budget)
 
     def _leave_loops(self, at: int) -> None:
         """End the visits to loops that lie wholly before a position."""
@@ -288,8 +289,8 @@ class _Batch:
             return True
         tracer = self._tracer
         start = tracer.position[tracer.program.flow.blocks[loop.header]]
-        waiting = (each.then for group in self._waiting.waiters.values() for each in group)
-        blocked = (*self._stuck, *self._held, *self._meetings.waiting, *waiting)
+        waiting = (each.then for group in self._barriers.waiters.values() for each in group)
+        blocked = (*self._stuck, *self._held, *self._warp_syncs.waiting, *waiting)
         return not any((start if tracer.loops[loop].pace else 0) <= each <= at for each in blocked)
 
     def _next_trip(self, loop: Loop, at: int) -> bool:
@@ -298,7 +299,7 @@ class _Batch:
         self._leave_loops(at)
         try:
             if loop not in self._visits:
-                self._visits[loop] = Visit(tracer.loops[loop], frame, self._budget)
+                self._visits[loop] = LoopVisit(tracer.loops[loop], frame, self._budget)
             if self._visits[loop].is_stuck():
                 earlier = self._stuck.get(at, (None, frame.memory.version))
                 self._stuck[at] = frame.masks.union(earlier[0], frame.mask), earlier[1]

@@ -133,7 +133,9 @@ class Transfer:
             offset = address.plus(-buffer.base)
             if hops is not None and buffer.space == "shared" and buffer.data is not None:
                 offset = frame.algebra.add(offset, frame.algebra.lift(hops * buffer.data.shape[2]))
-            found = self._made_up(frame, buffer, offset) or self._held(frame, buffer, offset, mask)
+            found = self._generated(frame, buffer, offset) or self._stored(
+                frame, buffer, offset, mask
+            )
             if results:
                 found = [np.where(mask.lanes, *pair) for pair in zip(found, results, strict=False)]
             results = found
@@ -153,8 +155,8 @@ class Transfer:
             return "int32" if active.min() != active.max() else None
         return self._mistaken.get(buffer.dtype)
 
-    def _made_up(self, frame: Frame, buffer: Allocation, offset: Sum) -> list[Array]:
-        """What a buffer holds by rule, or nothing if its contents must be stored."""
+    def _generated(self, frame: Frame, buffer: Allocation, offset: Sum) -> list[Array]:
+        """Zeros or random values made on the fly, or nothing if the contents must be stored."""
         if not (frame.memory.is_virtual(buffer) and (self._is_load or buffer.unknown)):
             return []
         if not buffer.is_random:
@@ -166,7 +168,7 @@ class Transfer:
         frame.algebra.work += (2 + 8 * self._count) * index.size
         return [buffer.random(index + k, dtype).view(self._dtype) for k in range(self._count)]
 
-    def _held(self, frame: Frame, buffer: Allocation, offset: Sum, mask: Mask) -> list[Array]:
+    def _stored(self, frame: Frame, buffer: Allocation, offset: Sum, mask: Mask) -> list[Array]:
         end = 0 if buffer.size_bytes else frame.locator.active_bounds(offset, mask)[1] + self._width
         memory = frame.memory.typed(buffer, self._dtype, not self._is_load, end)
         start, index = self._index(frame, buffer, offset)

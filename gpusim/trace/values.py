@@ -1,4 +1,4 @@
-"""Register values for a batch of blocks, kept factored where they can be.
+"""Register values for a batch of blocks, kept in affine form where they can be.
 
 Most indices are a constant, plus a term that depends on the block, plus a term that depends on
 the thread. Keeping the three apart makes an instruction cost the same for one block as for a
@@ -15,8 +15,8 @@ from gpusim._util.arrays import Array
 
 Result = TypeVar("Result")
 
-_MEMO_BYTES = 1 << 25
-_ENTRY_BYTES = 512
+_MEMO_BYTES = 1 << 25  # the memo is emptied at this size
+_ENTRY_BYTES = 512  # about what an entry's Python objects take
 _HALF, _WHOLE = 1 << 63, 1 << 64
 _new = tuple.__new__  # makes a Sum in half the time of its constructor
 

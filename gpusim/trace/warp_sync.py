@@ -1,4 +1,4 @@
-"""Lanes that wait at a warp-wide instruction for members that are in another branch."""
+"""Warp synchronisation: lanes wait at a ``.sync`` instruction for members in another branch."""
 
 from collections.abc import Iterator
 from functools import reduce
@@ -13,7 +13,7 @@ from gpusim.trace.masks import Mask
 
 
 class WarpSync:
-    """One such instruction."""
+    """One ``shfl.sync``, ``vote.sync`` or the like that lanes may reach on different paths."""
 
     def __init__(self, instruction: Instruction, slots: Slots) -> None:
         self.mnemonic, self.operands = instruction.mnemonic, operand_readers(instruction, slots)
@@ -37,30 +37,30 @@ class WarpSyncs:
         """All lanes that wait."""
         return [mask for _, mask in self.waiting.values()]
 
-    def arrive(self, meeting: WarpSync, at: int, elsewhere: list[Mask]) -> bool:
+    def arrive(self, sync: WarpSync, at: int, elsewhere: list[Mask]) -> bool:
         """Leave only the lanes that need not wait active. Returns whether there are any."""
         frame = self._frame
-        incomplete = meeting.incomplete(frame, frame.mask, elsewhere + self.masks())
+        incomplete = sync.incomplete(frame, frame.mask, elsewhere + self.masks())
         staying, going = frame.masks.split(frame.mask, incomplete)
         if staying:
-            earlier = self.waiting.get(at, (meeting, None))[1]
-            self.waiting[at] = meeting, frame.masks.union(earlier, staying)
+            earlier = self.waiting.get(at, (sync, None))[1]
+            self.waiting[at] = sync, frame.masks.union(earlier, staying)
         frame.mask = going or frame.mask
         return going is not None
 
     def release(self, elsewhere: list[Mask] | None) -> Iterator[int]:
-        """Make the lanes of each complete meeting active in turn, and give their place.
+        """Make the lanes of each instruction that has all its members active, and give its place.
 
         With None, no more can come, and all go on.
         """
         frame = self._frame
-        for mnemonic in dict.fromkeys(meeting.mnemonic for meeting, _ in self.waiting.values()):
+        for mnemonic in dict.fromkeys(sync.mnemonic for sync, _ in self.waiting.values()):
             if not (going := self._take(mnemonic, elsewhere)):
                 continue
-            frame.met = self._together(list(going.values()))
+            frame.converged = self._together(list(going.values()))
             for at, (_, frame.mask) in going.items():
                 yield at
-            frame.met = None
+            frame.converged = None
             return
 
     def _take(
@@ -69,20 +69,20 @@ class WarpSyncs:
         unlike = [mask for each, mask in self.waiting.values() if each.mnemonic != mnemonic]
         absent = [] if elsewhere is None else elsewhere + unlike
         taken: dict[int, tuple[WarpSync, Mask]] = {}
-        for at, (meeting, mask) in sorted(self.waiting.items()):
-            if meeting.mnemonic == mnemonic:
-                incomplete = meeting.incomplete(self._frame, mask, absent)
+        for at, (sync, mask) in sorted(self.waiting.items()):
+            if sync.mnemonic == mnemonic:
+                incomplete = sync.incomplete(self._frame, mask, absent)
                 staying, going = self._frame.masks.split(mask, incomplete)
                 del self.waiting[at]
-                self.waiting |= {at: (meeting, staying)} if staying else {}
-                taken |= {at: (meeting, going)} if going else {}
+                self.waiting |= {at: (sync, staying)} if staying else {}
+                taken |= {at: (sync, going)} if going else {}
         return taken
 
     def _together(self, parties: list[tuple[WarpSync, Mask]]) -> tuple[Mask, list[Array]]:
         frame, ((first, everyone), *others) = self._frame, parties
         operands = [read(frame) for read in first.operands]
-        for meeting, mask in others:
+        for sync, mask in others:
             everyone = frame.masks.union(everyone, mask)
-            pairs = zip(meeting.operands, operands, strict=True)
+            pairs = zip(sync.operands, operands, strict=True)
             operands = [np.where(mask.lanes, read(frame), rest) for read, rest in pairs]
         return everyone, operands

@@ -13,8 +13,8 @@ from gpusim.trace.frame import Action, Frame, Slots
 from gpusim.trace.products import Fragment, by_warp, multiplier, numbers_in, tiled
 
 _WARP_ROWS = 16
-_CORE_ROWS, _CORE_BYTES = 8, 16
-_K_BYTES = 32
+_CORE_ROWS, _CORE_BYTES = 8, 16  # a core matrix, of which shared layouts are made
+_K_BYTES = 32  # along k, whatever the element type
 _SWIZZLES_BYTES = (0, 128, 64, 32)  # by a descriptor's top two bits
 
 
@@ -88,6 +88,7 @@ class _Described:
 
     def _addresses(self, descriptor: int) -> Array:
         """Of each pair of bytes along k, for each row, by the manual's canonical layouts."""
+        # Three 14-bit fields in units of 16 bytes: see "Matrix Descriptor Format".
         start, leading, stride = ((descriptor >> at & 0x3FFF) << 4 for at in (0, 16, 32))
         swizzle, base = _SWIZZLES_BYTES[descriptor >> 62], (descriptor >> 49 & 7) << 7
         width = swizzle or _CORE_BYTES

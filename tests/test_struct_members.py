@@ -82,6 +82,8 @@ def test_no_members_without_the_source_that_was_loaded(tmp_path):
     assert edited.members(0) == ()
     (tmp_path / "k.cu").unlink()
     assert deleted.members(0) == ()
+    (tmp_path / "k.cu").write_text(SMALL)
+    assert load(tmp_path / "k.cu").members(0) == PAIR
 
 
 def test_a_cupy_kernel():

@@ -18,12 +18,10 @@ from typing import Any
 
 from gpusim._util.paths import cache_folder, private_temporary_folder
 
-_FORMAT = 4
+_FORMAT = 2
 _MAX_FOLDER_BYTES = 256 << 20
 _MAX_IDLE_S = 30 * 24 * 3600
-_OWN_NAME = re.compile(
-    r"[0-9a-f]{64}(\.\w+)?|[0-9a-f]{16}"
-)  # 0.1.0 made folders of the second form
+_OWN_NAME = re.compile(r"[0-9a-f]{64}(\.\w+)?|[0-9a-f]{16}")  # the second: a folder of 0.1.0
 
 
 def digest(content: bytes) -> str:

@@ -78,8 +78,9 @@ def _compile(source: Source, arch: int | None, preamble: str = "", *options: str
     started_s = time.time()
     compiled = _run(toolkit, source, text, commands)
     inputs = {name: cache.file_digest(name) for name in _shadows(source, compiled.headers)}
-    inputs |= compiled.headers | {source.absolute: source.digest}
-    if not cache.edited_since(started_s, inputs):
+    inputs |= compiled.headers
+    is_same = cache.file_digest(source.absolute) == source.digest
+    if is_same and not cache.edited_since(started_s, inputs):
         cache.write(entry, compiled, inputs)
     return compiled
 

@@ -8,6 +8,7 @@ from functools import partial
 from gpusim._util import cache
 from gpusim.frontends import ptxas
 from gpusim.frontends.signatures import Signatures, parameter_names
+from gpusim.frontends.toolkit import find_toolkit
 from gpusim.ptx.kernel import Kernel, Member
 
 PREAMBLE = "#undef __CUDACC_DEBUG__\n#undef __grid_constant__\n#define __grid_constant__\n"
@@ -28,7 +29,7 @@ def with_parameters(kernel: Kernel, signatures: Signatures, debug: Callable[[], 
 def _read_members(debug_ptx: Callable[[], str], symbol: str) -> list[list[Member]]:
     try:
         ptx = debug_ptx()
-        file = cache.location("members", ptx, _without_hashes(symbol))
+        file = cache.location("members", repr(find_toolkit()), ptx, _without_hashes(symbol))
         if (stored := cache.read(file)) is None:
             entries = {_without_hashes(each): each for each in _ENTRY.findall(ptx)}
             cache.write(file, stored := _described(ptx, entries[_without_hashes(symbol)]))

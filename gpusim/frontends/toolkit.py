@@ -20,13 +20,14 @@ TIME_LIMIT_S = 600
 _EXECUTABLE = ".exe" if sys.platform == "win32" else ""
 _HEADER_PATH = "INCLUDE" if sys.platform == "win32" else "CPATH"
 _WRAPPER = re.compile(r'from kernel\.c[ul]:\d|compilation of "kernel\.cu"')
+_READERS = "toolkit", "nvcc", "signatures", "ptxas", "parameters", "dwarf"  # of cached output
 _MAX_MESSAGE_LINES = 20
 _REMEDY = "correct the source, or add macros with -D and folders of headers with -I"
 
 
 @dataclass(frozen=True)
 class Toolkit:
-    """An installed toolkit. ``version`` names every NVIDIA wheel beside it, with its release."""
+    """An installed toolkit. ``version`` covers NVIDIA's wheels, and the code that reads them."""
 
     root: Path
     version: str
@@ -117,7 +118,8 @@ def find_toolkit() -> Toolkit | None:
     package = importlib.util.find_spec("nvidia")
     for folder in map(Path, (package and package.submodule_search_locations) or ()):
         wheels = sorted(each.name for each in folder.parent.glob("nvidia_*.dist-info"))
-        toolkit = Toolkit(folder / "cu13", " ".join(wheels))
+        readers = (disk.file_digest(str(Path(__file__).with_stem(name))) for name in _READERS)
+        toolkit = Toolkit(folder / "cu13", " ".join((*wheels, *readers)))
         if toolkit.program("ptxas").is_file():
             return toolkit
     return None

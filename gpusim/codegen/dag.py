@@ -191,7 +191,8 @@ class RegionDag:
                 self.ops.append(self._op(sass, instruction, chains[sass.is_aside], words))
                 results[sass.is_aside].extend(self.ops[-1:] * sass.has_result)
             chains = [tuple(results[0]) or chains[0], tuple(results[1]) or chains[1]]
-        if is_result and len(recipe.split()) == 1 and recipe != "HMMA":  # operands are known
+        # Register reads are counted only where a lone instruction reads the PTX operands.
+        if is_result and len(recipe.split()) == 1 and recipe != "HMMA":
             self.ops[-1].operands = tuple(map(self._numbering.of, choice.registers))
         return chains[0]
 

@@ -49,7 +49,7 @@ def test_predict_json_has_the_documented_keys():
     assert result["time_us"] > 0
     assert result["counters"]["global_load_sectors"] == 2 * 256 * 4 // 32
     assert result["launch"]["grid"] == [4, 1, 1]
-    manual = read_manual("cli")
+    manual = read_manual("results")
     assert [key for key in result if f"`{key}`" not in manual] == []
 
 

@@ -216,7 +216,7 @@ def test_the_manual_s_examples_give_what_it_shows(monkeypatch):
 
 
 def test_the_manual_lists_every_algorithm_and_function():
-    manual = read_manual("machines")
+    manual = read_manual("machines") + read_manual("cli")
     assert [
         name for name in (*machines.algorithms(), *FUNCTIONS) if f"`{name}`" not in manual
     ] == []

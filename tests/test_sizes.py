@@ -17,8 +17,8 @@ from launches import CORPUS
 
 import gpusim
 from gpusim import GpusimError
+from gpusim.analysis.study.files import study_of
 from gpusim.analysis.study.points import plan
-from gpusim.analysis.study.running import study_of
 from gpusim.cases.table import Row
 from gpusim.launch.launch import Launch
 from gpusim.launch.sizes import axes

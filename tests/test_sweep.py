@@ -18,9 +18,9 @@ import gpusim
 from gpusim import GpusimError, Workload
 from gpusim._util import extras
 from gpusim.analysis.study import read_study, traces, worker
+from gpusim.analysis.study.files import study_of
 from gpusim.analysis.study.points import plan
 from gpusim.analysis.study.results import pareto_front
-from gpusim.analysis.study.running import study_of
 from gpusim.report.names import LIMITERS
 from gpusim.sampling import estimate
 from gpusim.trace import tracer

@@ -10,6 +10,7 @@ from launches import CORPUS
 import gpusim
 from gpusim import GpusimError
 from gpusim.analysis.study import points, running
+from gpusim.analysis.study.files import study_of
 from gpusim.analysis.study.settings import Held
 from gpusim.launch.memory import DeviceMemory
 from gpusim.system.offload import Offload
@@ -59,7 +60,7 @@ RELEASED = [
 def test_keys_are_those_of_the_release(options, key, fingerprint, monkeypatch):
     monkeypatch.setattr(running, "VERSION", "0.1.0")
     device = Held(gpusim.device("t4"), "t4", "0" * 64)  # a hash that new fields do not change
-    plan = points.plan(running.study_of("/kernels/k.cu", device, **options))
+    plan = points.plan(study_of("/kernels/k.cu", device, **options))
     assert plan.points[0].runs[0].key == key
     assert running.Checked(plan, {"/kernels/k.cu": "abc"}).fingerprint == fingerprint
 
@@ -79,7 +80,7 @@ def test_assumptions_keep_their_kinds_in_a_journal(tmp_path):
 
 
 def run_of(**args):
-    study = running.study_of(SAXPY, "t4", grid=1, block=32, args=args)
+    study = study_of(SAXPY, "t4", grid=1, block=32, args=args)
     return points.plan(study).points[0].runs[0]
 
 
@@ -147,7 +148,7 @@ def test_the_path_of_a_mapped_file_starts_from_the_study(tmp_path):
         f'format = 1\n[[kernels]]\nfile = "{SAXPY.as_posix()}"\ngrid = 1\nblock = 32\n'
         'arg = {0 = 32, 2 = "@x.npy:mapped", 3 = "&2"}'
     )
-    assert tmp_path / "x.npy" in running.check(running.study_of(path, "t4")).files
+    assert tmp_path / "x.npy" in running.check(study_of(path, "t4")).files
 
 
 def test_offload_formula_and_validate_take_references(tmp_path):

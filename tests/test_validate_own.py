@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpusim.cases.ncu import plain_name
 from gpusim.cases.table import Row
 from gpusim.errors import GpusimError
+from gpusim.frontends.mangling import plain_name
 from gpusim.validate import own_cases
 
 LEAD = ["ID", "Process ID", "Process Name", "Host Name", "Kernel Name", "Context", "Stream"]

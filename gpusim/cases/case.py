@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from gpusim.devices import Device
-from gpusim.frontends.build import KernelLaunch
+from gpusim.frontends.build import Build, KernelLaunch
+from gpusim.launch.launch import Launch
 
 TIMINGS = ("profiler", "batch", "events")
 TOTALS = (
@@ -44,6 +45,20 @@ class CaseLaunch(KernelLaunch):
     """A launch whose time counts `weight` times in its case. An argument may be a `Chain`."""
 
     weight: float = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record(Launch):
+    """One launch as a user's file records it. None and empty text stand for what is left out."""
+
+    place: str
+    build: Build
+    time_us: float
+    device: str = ""
+    clock_mhz: float | str | None = None
+    timing: str = "profiler"
+    counters: Mapping[str, float] = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)  # what tells it from other launches
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,11 +2,12 @@
 
 import re
 import tomllib
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from gpusim._util.paths import data_folder
 from gpusim.cases import kernel_sets, micro_sets, program_sets, subsets
@@ -14,7 +15,7 @@ from gpusim.cases.case import Case
 from gpusim.cases.table import Row, read_rows, read_text
 from gpusim.errors import GpusimError
 
-#: Shorter kernels measure the launch more than the kernel.
+#: A shorter time is more launch overhead than kernel.
 SHORTEST_US = 30
 
 PEERS = "titan_v_peers"
@@ -22,8 +23,7 @@ PEERS = "titan_v_peers"
 Item = TypeVar("Item")
 
 
-@dataclass(frozen=True)
-class DataSet:
+class DataSet(NamedTuple):
     """How a table's rows become cases, and which of them a default run takes."""
 
     case: Callable[[Row], Case]
@@ -31,7 +31,7 @@ class DataSet:
 
 
 SETS = {
-    "hecbench_ncu": DataSet(kernel_sets.hecbench_ncu, subsets.everything),
+    "hecbench_ncu": DataSet(kernel_sets.hecbench_ncu, list),
     "pmpp_nvbench": DataSet(kernel_sets.pmpp_nvbench, subsets.pmpp_nvbench),
     "simple_kernels": DataSet(kernel_sets.simple_kernels, subsets.simple_kernels),
     "sgemm_ladders": DataSet(kernel_sets.sgemm_ladders, subsets.sgemm_ladders),
@@ -45,7 +45,7 @@ SETS = {
     "roofline": DataSet(micro_sets.roofline, subsets.roofline),
     "memcpy": DataSet(program_sets.memcpy, subsets.memcpy),
     "small-kernels": DataSet(program_sets.small_kernels, subsets.small_kernels),
-    PEERS: DataSet(kernel_sets.simple_kernels, subsets.everything),
+    PEERS: DataSet(kernel_sets.simple_kernels, list),
 }
 
 
@@ -68,11 +68,11 @@ def cases(
     found = []
     for name in chosen(list(tables), sets, "set", lambda name: [name]):
         rows = [row for row in tables[name] if flagged or name == PEERS or _is_sound(row)]
-        try:
+        with _unchanged(f"{folder}, set {name}"):
             rows = rows if every or folder is None else SETS[name].thin(rows)
-        except (KeyError, IndexError, ValueError) as error:
-            raise _changed(f"{folder}, set {name}", error) from None
-        found += [_case(name, row) for row in rows]
+        for row in rows:
+            with _unchanged(row.place):
+                found.append(SETS[name].case(replace(row, cells={**row.cells, "dataset": name})))
     if not found:
         raise GpusimError(f"{folder}: no rows are left to predict. Try --all or --flagged.")
     return select(found, gpus=gpus, kernels=kernels)
@@ -92,8 +92,8 @@ def _kernel_names(case: Case) -> list[str]:
 def chosen(
     items: list[Item], patterns: Sequence[str], noun: str, names: Callable[[Item], list[str]]
 ) -> list[Item]:
-    if isinstance(patterns, str):
-        patterns = [patterns]
+    """The items with a name that matches a pattern, or all of them if there is no pattern."""
+    patterns = [patterns] if isinstance(patterns, str) else patterns
     for pattern in patterns:
         if not any(_matches(names(item), [pattern]) for item in items):
             known = ", ".join(dict.fromkeys(names(item)[0] for item in items))
@@ -110,18 +110,16 @@ def _is_sound(row: Row) -> bool:
     return not row.get("flag") and (not row.get("time_us") or row.number("time_us") >= SHORTEST_US)
 
 
-def _case(name: str, row: Row) -> Case:
+@contextmanager
+def _unchanged(place: str) -> Iterator[None]:
+    """The readers of the sets trust their tables, so an edited one fails in many ways."""
     try:
-        return SETS[name].case(replace(row, cells={**row.cells, "dataset": name}))
+        yield
     except (KeyError, IndexError, ValueError) as error:
-        raise _changed(row.place, error) from None
-
-
-def _changed(place: str, error: Exception) -> GpusimError:
-    return GpusimError(
-        f"{place}: the parameters are not those of this set ({error}). Restore the table, or"
-        " give your own measurements as a CSV file with --source."
-    )
+        raise GpusimError(
+            f"{place}: the parameters are not those of this set ({error}). Restore the table, or"
+            " give your own measurements as a CSV file with --source."
+        ) from None
 
 
 def _tables(folder: Path, sets: Sequence[str]) -> Mapping[str, list[Row]]:

@@ -1,12 +1,11 @@
 """How each row of the whole-kernel sets was launched and timed."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from gpusim.cases.case import Case, CaseLaunch
-from gpusim.cases.published import device_name, shipped
+from gpusim.cases.published import device_name, measured, shipped
 from gpusim.cases.table import Row
-from gpusim.launch.launch import keyed
+from gpusim.launch.launch import Args, keyed
 
 SECTOR_BYTES = 32
 
@@ -74,9 +73,7 @@ def hkbu_dvfs(row: Row) -> Case:
     match row["kernel"]:
         case "fastWalshTransform":
             strides = [sizes["n"] >> shift for shift in range(2, 32, 2)]
-            launches: list[Mapping[str | int, int]] = [
-                {"stride": stride} for stride in strides if stride > _WALSH_SHARED_STRIDE
-            ]
+            launches = [{"stride": each} for each in strides if each > _WALSH_SHARED_STRIDE]
         case "convolutionSeparable":
             launches = [{"w": sizes["w"]}]
         case "scanUniformUpdate":
@@ -112,13 +109,11 @@ def amaris(row: Row) -> Case:
     return _case(row, "cold", "profiler", launch)
 
 
-def _sizes(row: Row) -> dict[str | int, int]:
+def _sizes(row: Row) -> dict[str, int]:
     return {name: int(value) for name, value in row.pairs("params").items()}
 
 
-def _launch(
-    row: Row, file: str, kernel: str | None = None, args: Mapping[str | int, int] | None = None
-) -> CaseLaunch:
+def _launch(row: Row, file: str, kernel: str | None = None, args: Args = None) -> CaseLaunch:
     """The row's launch. By default the kernel has the row's name and takes the row's sizes."""
     return CaseLaunch(
         row.shape("grid"),
@@ -138,18 +133,8 @@ def _with_zero_input(row: Row, launch: CaseLaunch) -> CaseLaunch:
 
 
 def _case(row: Row, cache: str, timing: str, *launches: CaseLaunch) -> Case:
-    return Case(
-        set=row["dataset"],
-        gpu=row["gpu"],
-        kernel=row["kernel"],
-        parameters={**row.pairs("params"), "block": row["block"]},
-        measured_us=row.positive("time_us"),
-        device=device_name(row),
-        launches=tuple(replace(each, cache=cache) for each in launches),
-        timing=timing,
-        counters=_dram_bytes(row),
-        campaign=row.get("campaign"),
-    )
+    more = {"timing": timing, "counters": _dram_bytes(row), "campaign": row.get("campaign")}
+    return measured(row, row.positive("time_us"), "block", launches, cache, **more)
 
 
 def _dram_bytes(row: Row) -> dict[str, float]:

@@ -1,7 +1,6 @@
 """How each row of the microbenchmark sets was launched and timed."""
 
 from dataclasses import replace
-from functools import cache
 
 from gpusim.cases.case import Case, CaseLaunch, Chain
 from gpusim.cases.published import DIFFERENCES, device_name, measured, shipped
@@ -26,15 +25,15 @@ _COLD_NODES = 1 << 17
 
 
 def latency(row: Row) -> Case:
-    """A pointer chase of a million hops or more, scaled up from as few as give the same figure.
+    """A pointer chase of a million hops or more, predicted from a shorter one and scaled up.
 
-    A buffer that L1 may hold is chased twice, and the difference leaves out the first lap's misses.
-    One that L2 may hold is chased for a whole lap, warm. In one of more than twice L2 every hop
-    misses, as it does in a cold start on a smaller buffer.
+    A buffer that fits in L1 is chased at two lengths, to subtract the first lap's misses.
+    One that fits in L2 is chased warm for a whole lap. Above twice L2 every hop misses, which a
+    cold start on a smaller buffer reproduces.
     """
     node_bytes, hops = row.integer("node_bytes"), row.integer("hops")
     size_bytes = row.positive("buffer_kib") * 1024
-    cold = size_bytes > 2 * _l2_bytes(device_name(row))
+    cold = size_bytes > 2 * device(device_name(row)).l2.size_bytes
     nodes = _COLD_NODES if cold else max(1, round(size_bytes / node_bytes))
     run = _FEWEST_HOPS if cold else max(_FEWEST_HOPS, nodes + -nodes % _HOPS_PER_TRIP)
     weights = {run: hops / run}
@@ -52,14 +51,14 @@ def latency(row: Row) -> Case:
 def stream_occupancy(row: Row) -> Case:
     """One element for each thread, with the resident blocks capped."""
     launch = _launch(row, f"stream_{row['kernel']}", n=row.integer("elements"), touch=0)
-    case = _case(row, _us(row, "derived_time_ms"), "block blocks_per_sm", launch)
+    case = _case(row, 1e3 * row.positive("derived_time_ms"), "block blocks_per_sm", launch)
     return replace(case, settings={**case.settings, "sm.max_blocks": row.integer("blocks_per_sm")})
 
 
 def l2_sweep(row: Row) -> Case:
     """Many blocks that read the same few chunks."""
     launch = _launch(row, row["kernel"], chunks=row.integer("chunks"))
-    return _case(row, _us(row, "derived_best_time_ms"), "chunks", launch)
+    return _case(row, 1e3 * row.positive("derived_best_time_ms"), "chunks", launch)
 
 
 def l1_strides(row: Row) -> Case:
@@ -78,17 +77,10 @@ def roofline(row: Row) -> Case:
     """One wave of FMA chains: the mean of launches made back to back, at the sampled clock."""
     build = shipped("roofline", f"roofline_{row['version']}", STEPS=str(row.integer("fma_steps")))
     launch = CaseLaunch(row.shape("grid"), row.shape("block"), {}, build=build)
-    case = _case(row, _us(row, "derived_time_ms"), "fma_steps clock_mhz device_index", launch)
+    case = _case(
+        row, 1e3 * row.positive("derived_time_ms"), "fma_steps clock_mhz device_index", launch
+    )
     return replace(case, timing="batch")
-
-
-@cache
-def _l2_bytes(name: str) -> int:
-    return device(name).l2.size_bytes
-
-
-def _us(row: Row, column_ms: str) -> float:
-    return row.positive(column_ms) * 1e3
 
 
 def _launch(row: Row, kernel: str, **args: int | Chain) -> CaseLaunch:
@@ -100,10 +92,6 @@ def _case(
 ) -> Case:
     """A case that is timed with events around one launch."""
     clock = row.positive("clock_mhz") if row.get("clock_mhz") else _CLOCKS_MHZ.get(row["gpu"])
-    return replace(
-        measured(row, measured_us, parameters),
-        launches=tuple(replace(each, cache=cache) for each in launches),
-        timing="events",
-        settings=DIFFERENCES.get(row["gpu"], {}) | ({"sm.clock_mhz": clock} if clock else {}),
-        campaign=row.get("version"),
-    )
+    settings = DIFFERENCES.get(row["gpu"], {}) | ({"sm.clock_mhz": clock} if clock else {})
+    more = {"timing": "events", "settings": settings, "campaign": row.get("version")}
+    return measured(row, measured_us, parameters, launches, cache, **more)

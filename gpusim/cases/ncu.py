@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from gpusim.cases.case import CaseLaunch
-from gpusim.cases.record import Record
+from gpusim.cases.case import Record
 from gpusim.cases.table import Row, decimal_mark, key
 from gpusim.frontends.build import Build
+from gpusim.frontends.mangling import plain_name
 from gpusim.launch.sizes import Size
 
 Units = Mapping[str, float]
@@ -58,8 +59,7 @@ _LABEL = re.compile(r".* \((\w+__[\w.]+)\)")  # before the name, with --print-me
 _NO_VALUE = ("", "n/a", "nan", "no data")
 
 
-@dataclass(frozen=True)
-class _Metric:
+class _Metric(NamedTuple):
     place: str
     text: str
     unit: str
@@ -100,13 +100,8 @@ class _Profile:
 
 def is_header(keys: list[str]) -> bool:
     """Whether these are the columns of either page."""
-    return (
-        "kernel_name" in keys
-        and not {"id", "invocations"}.isdisjoint(keys)
-        and any(
-            name == "metric_name" or name.startswith(("process_", "gpu_time_")) for name in keys
-        )
-    )
+    has_metrics = any(n == "metric_name" or n.startswith(("process_", "gpu_time_")) for n in keys)
+    return has_metrics and "kernel_name" in keys and not {"id", "invocations"}.isdisjoint(keys)
 
 
 def records(rows: Sequence[Row], decimal: str | None) -> list[Record]:
@@ -122,30 +117,20 @@ def records(rows: Sequence[Row], decimal: str | None) -> list[Record]:
     return [_record(profile, decimal) for profile in profiles]
 
 
-def plain_name(signature: str) -> str:
-    """``void scale<float, 4>(float *, int)`` is ``scale<float, 4>``."""
-    name, depth = signature.strip().removeprefix("void "), 0
-    for at in reversed(range(len(name) if name.endswith(")") else 0)):
-        depth += {")": 1, "(": -1}.get(name[at], 0)
-        if depth == 0:
-            name = name[:at]
-            break
-    return re.sub(r"<unnamed>::|\(anonymous namespace\)::|\([\w ]+\)(?=-?\d)", "", name).strip()
-
-
 def _details(rows: Sequence[Row]) -> Iterator[_Profile]:
+    """The details page has a row for each metric of each launch."""
     profiles: dict[tuple[str, ...], _Profile] = {}
     for row in rows:
         if row.get("metric_name"):  # the rows of rules have none
-            launch = tuple(map(row.get, _LAUNCH))
             value = row.get("metric_value") or row.get("average")
             metric = _Metric(row.place, value, row.get("metric_unit"))
-            profile = profiles.setdefault(launch, _Profile(row))
+            profile = profiles.setdefault(tuple(map(row.get, _LAUNCH)), _Profile(row))
             profile.metrics.setdefault(key(_LABEL.sub(r"\1", row["metric_name"])), metric)
     yield from profiles.values()
 
 
 def _raw(rows: Sequence[Row]) -> Iterator[_Profile]:
+    """The raw page has a row of units, and then a row for each launch."""
     units: Mapping[str, str] = {}
     for row in rows:
         if row.get("kernel_name"):
@@ -184,16 +169,13 @@ def _record(profile: _Profile, decimal: str | None) -> Record:
     counters = {name: profile.value(*how, decimal) for name, how in _COUNTERS.items()}
     counters["l2_hit_rate"] = _l2_hit_rate(profile, decimal)
     clock_mhz = profile.value(_CLOCK, _TO_MHZ, decimal)
-    launch = CaseLaunch(
+    return Record(
         profile.shape("grid"),
         profile.shape("block"),
         shared=_shared_bytes(profile, decimal),
         registers=round(registers) if registers else None,
-        build=Build("", plain_name(row["kernel_name"])),
-    )
-    return Record(
         place=row.place,
-        launch=launch,
+        build=Build("", plain_name(row["kernel_name"])),
         time_us=time_us,
         device=profile.text("device__attribute_display_name"),
         clock_mhz=round(clock_mhz) if clock_mhz else "base",

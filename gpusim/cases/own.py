@@ -2,18 +2,18 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from gpusim.cases import ncu, plain
-from gpusim.cases.case import Case, CaseLaunch
+from gpusim.cases.case import Case, CaseLaunch, Record
 from gpusim.cases.catalog import select
-from gpusim.cases.record import Record
 from gpusim.cases.table import read_rows, read_text
 from gpusim.devices import device, names
 from gpusim.errors import GpusimError, inside
-from gpusim.launch.launch import keyed
+from gpusim.frontends.build import Build
+from gpusim.launch.launch import Launch, keyed
 from gpusim.launch.sizes import axes
 
 #: The driver's names that do not become gpusim's by dropping the brand or the memory size.
@@ -21,9 +21,7 @@ _DRIVER_NAMES = {
     "nvidia-h100-80gb-hbm3": "h100-sxm",
     "nvidia-rtx-6000-ada-generation": "rtx-6000-ada",
 }
-
-_OF_LAUNCH = ("grid", "block", "shared", "registers", "cache")
-_OF_RECORD = ("device", "timing")
+_GIVEN = {"device", "grid", "block", "shared", "registers", "cache", "timing", "args", "defines"}
 
 
 def own_cases(
@@ -47,16 +45,17 @@ def own_cases(
     `decimal` is ``"."`` or ``","``, for a file whose numbers do not show which it has.
     Unless it `needs_times`, a plain file may have no column of times, and they are then NaN.
     """
-    if unknown := given.keys() - {*_OF_LAUNCH, *_OF_RECORD, "args", "defines"}:
+    if unknown := given.keys() - _GIVEN:
         raise GpusimError(f"{min(unknown)} is not a property of a launch. Leave it out.")
     path = Path(path)
     records = read_records(path, decimal, needs_times)
     if launches:
         described = {_identity(each): each for each in read_records(Path(launches), None)}
         records = [_completed(record, described.get(_identity(record))) for record in records]
-    given = {name: value for name, value in given.items() if value is not None}
     kernel = kernels[0] if len(kernels) == 1 else None
-    records = [_overridden(record, source, kernel, given) for record in records]
+    records = [
+        _overridden(record, Build(source and Path(source), kernel), given) for record in records
+    ]
     return select([_case(record, path) for record in records], gpus, kernels)
 
 
@@ -84,93 +83,67 @@ def read_records(path: Path, decimal: str | None = None, needs_times: bool = Tru
     )
 
 
-def _with_build(record: Record, **changes: Any) -> Record:
-    build = record.launch.build._replace(**changes)
-    return replace(record, launch=replace(record.launch, build=build))
-
-
 def _with_paths_from(folder: Path, record: Record) -> Record:
     """The files that a table names lie relative to it."""
-    if record.device.lower().endswith(".toml"):
-        record = replace(record, device=str(folder / record.device))
-    source = record.launch.build.source
-    return _with_build(record, source=source and folder / source)
+    source, gpu = record.build.source, record.device
+    gpu = str(folder / gpu) if gpu.lower().endswith(".toml") else gpu
+    return replace(
+        record, build=record.build._replace(source=source and folder / source), device=gpu
+    )
 
 
 def _identity(record: Record) -> tuple[object, ...]:
     """What matches a profiler's row with one of a plain file."""
-    launch = record.launch
     with inside(record.place):
-        shapes = [
-            each and launch.scope().shape(each, "--launches")
-            for each in (launch.grid, launch.block)
-        ]
-    return (launch.build.kernel, *shapes)
+        shapes = [s and record.scope().shape(s, "shape") for s in (record.grid, record.block)]
+    return record.build.kernel, *shapes
 
 
 def _completed(record: Record, described: Record | None) -> Record:
     if described is None:
         return record
-    own, other = record.launch, described.launch
-    launch = replace(own, args=keyed(other.args) | keyed(own.args))
-    return _with_build(
-        replace(record, launch=launch, device=described.device or record.device),
-        source=own.build.source or other.build.source,
-        defines={**other.build.defines, **own.build.defines},
-    )
+    (source, kernel, defines), other = record.build, described.build
+    build = Build(source or other.source, kernel, {**other.defines, **defines})
+    args = keyed(described.args) | keyed(record.args)
+    return replace(record, build=build, args=args, device=described.device or record.device)
 
 
-def _overridden(
-    record: Record, source: str | Path | None, kernel: str | None, given: Mapping[str, Any]
-) -> Record:
-    of_launch, of_record = (
-        {n: given[n] for n in names if n in given} for names in (_OF_LAUNCH, _OF_RECORD)
-    )
-    args = keyed(record.launch.args) | keyed(given.get("args"))
-    args = {int(key) if str(key).isdecimal() else key: value for key, value in args.items()}
-    launch, build = replace(record.launch, args=args, **of_launch), record.launch.build
-    return _with_build(
-        replace(record, launch=launch, **of_record),
-        source=Path(source) if source else build.source,
-        kernel=build.kernel or kernel,
-        defines={**build.defines, **given.get("defines", {})},
-    )
+def _overridden(record: Record, named: Build, given: Mapping[str, Any]) -> Record:
+    changes = {name: value for name, value in given.items() if value is not None}
+    source, kernel, defines = record.build
+    defines = {**defines, **changes.pop("defines", {})}
+    args = keyed(record.args) | keyed(changes.get("args"))
+    changes["args"] = {int(key) if str(key).isdecimal() else key: v for key, v in args.items()}
+    build = Build(named.source or source, kernel or named.kernel, defines)
+    return replace(record, build=build, **changes)
 
 
 def _case(record: Record, path: Path) -> Case:
-    launch, build = record.launch, record.launch.build
+    build, shapes = record.build, {"grid": record.grid, "block": record.block}
     if not build.source:
         raise GpusimError(
             f"{record.place}: give the .cu or .ptx file that was measured, with --source."
         )
-    if launch.grid is None or launch.block is None:
-        missing = "grid" if launch.grid is None else "block"
-        raise GpusimError(f"{record.place}: this launch has no {missing}. Give --{missing}.")
-    name = _device_name(record)
+    if name := next((name for name, shape in shapes.items() if shape is None), None):
+        raise GpusimError(f"{record.place}: this launch has no {name}. Give --{name}.")
+    texts = {name: "x".join(map(str, axes(shape, name))) for name, shape in shapes.items()}
+    values = {str(k): str(v) for k, v in {**keyed(record.args), **build.defines}.items()}
+    launch = CaseLaunch(*(getattr(record, each.name) for each in fields(Launch)), build=build)
+    gpu, counters = _device_name(record), dict(record.counters)
+    if {"dram_read_bytes", "dram_write_bytes"} <= counters.keys():
+        counters["dram_bytes"] = counters["dram_read_bytes"] + counters["dram_write_bytes"]
     return Case(
         set=path.name,
-        gpu=name,
+        gpu=gpu,
         kernel=build.kernel or build.source.stem,
-        parameters={**record.labels, **_parameters(launch)},
+        parameters={**record.labels, **texts, **values},
         measured_us=record.time_us,
-        device=name,
+        device=gpu,
         launches=(launch,),
         timing=record.timing,
         settings={"sm.clock_mhz": record.clock_mhz} if record.clock_mhz else {},
-        counters=_with_dram_total(record.counters),
+        counters=counters,
     )
-
-
-def _parameters(launch: CaseLaunch) -> dict[str, str]:
-    shapes = {name: axes(getattr(launch, name), name) for name in ("grid", "block")}
-    values = {**keyed(launch.args), **launch.build.defines}
-    texts = {name: "x".join(map(str, shape)) for name, shape in shapes.items()}
-    return texts | {str(name): str(value) for name, value in values.items()}
-
-
-def _with_dram_total(counters: Mapping[str, float]) -> Mapping[str, float]:
-    parts = [counters[name] for name in ("dram_read_bytes", "dram_write_bytes") if name in counters]
-    return {**counters, "dram_bytes": sum(parts)} if len(parts) == 2 else counters
 
 
 def shipped_name(text: str) -> str | None:

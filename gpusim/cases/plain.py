@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from gpusim.cases.case import TIMINGS, TOTALS, CaseLaunch
-from gpusim.cases.ncu import plain_name
-from gpusim.cases.record import Record
+from gpusim.cases.case import TIMINGS, TOTALS, Record
 from gpusim.cases.table import Row, decimal_mark
 from gpusim.frontends.build import Build
+from gpusim.frontends.mangling import plain_name
 
 FORMAT = 1
 
@@ -27,9 +26,7 @@ _SUMMARY = re.compile(r"(?i)(grand |sub-? ?)?(totals?|sum|average|avg|mean|media
 
 def is_header(keys: list[str]) -> bool:
     """Whether these columns have a time and something of a launch."""
-    return any(name in keys for name in _TIMES_US) and any(
-        name in keys for name in ("kernel", "grid", "block", "args")
-    )
+    return bool(_TIMES_US.keys() & keys and {"kernel", "grid", "block", "args"}.intersection(keys))
 
 
 def is_launch_header(keys: list[str]) -> bool:
@@ -89,7 +86,7 @@ def _check_columns(row: Row) -> None:
 def _record(row: Row) -> Record:
     if row.get("format") and row.number("format") != FORMAT:
         raise row.error(f"format is {row['format']}, and this gpusim reads {FORMAT}. Upgrade it.")
-    launch = CaseLaunch(
+    return Record(
         row.shape("grid") if row.get("grid") else None,
         row.shape("block") if row.get("block") else None,
         row.pairs("args"),
@@ -97,10 +94,7 @@ def _record(row: Row) -> Record:
         _choice(row, "cache", ("cold", "warm")),
         row.integer("registers") if row.get("registers") else None,
         build=Build(row.get("source"), plain_name(row.get("kernel")), row.pairs("defines")),
-    )
-    return Record(
         place=row.place,
-        launch=launch,
         time_us=_time_us(row),
         device=row.get("device"),
         clock_mhz=_clock_mhz(row),
@@ -116,7 +110,6 @@ def _clock_mhz(row: Row) -> float | str | None:
 
 def _choice(row: Row, column: str, choices: Sequence[str]) -> str:
     """The cell as one of `choices`, of which the first is the default."""
-    for choice in choices:
-        if row.get(column).lower() in ("", choice):
-            return choice
+    if (text := row.get(column).lower() or choices[0]) in choices:
+        return text
     raise row.error(f"{column} is '{row[column]}'. It must be one of {', '.join(choices)}.")

@@ -1,6 +1,5 @@
 """The sets that time a whole program on the host's clock: a copy, and many small kernels."""
 
-from dataclasses import replace
 from functools import partial
 
 from gpusim.cases.case import Case
@@ -17,10 +16,9 @@ def memcpy(row: Row) -> Case:
     size_bytes, time_ms = row.integer("bytes"), row.number("time_ms")
     rate_gb_s = row.number("bandwidth_gb_s")
     # Both figures have two decimals, so the larger one is the more precise.
-    measured_us = (
-        size_bytes / rate_gb_s / 1e3 if rate_gb_s > time_ms else row.positive("time_ms") * 1e3
-    )
-    return replace(measured(row, measured_us, "bytes"), program=partial(_upload_us, size_bytes))
+    by_rate = rate_gb_s > time_ms
+    measured_us = size_bytes / rate_gb_s / 1e3 if by_rate else row.positive("time_ms") * 1e3
+    return measured(row, measured_us, "bytes", program=partial(_upload_us, size_bytes))
 
 
 def small_kernels(row: Row) -> Case:
@@ -29,7 +27,7 @@ def small_kernels(row: Row) -> Case:
     elements, grid, block = map(row.integer, ("elements", "grid", "block"))
     program = partial(_launch_us, elements, grid, block, is_graph)
     measured_us = row.positive("derived_time_per_launch_us")
-    return replace(measured(row, measured_us, "launch block elements"), program=program)
+    return measured(row, measured_us, "launch block elements", program=program)
 
 
 def _upload_us(size_bytes: int, device: Device) -> float:

@@ -1,9 +1,12 @@
-"""What the published tables share: the names of their GPUs, and where our kernels are."""
+"""What the published tables share: the names of their GPUs, and the kernels' source files."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from gpusim._util.paths import data_folder
-from gpusim.cases.case import Case
+from gpusim.cases.case import Case, CaseLaunch
 from gpusim.cases.table import Row
 from gpusim.frontends.build import Build
 
@@ -28,15 +31,24 @@ def device_name(row: Row) -> str:
     return _DEVICES.get(name, name)
 
 
-def measured(row: Row, measured_us: float, parameters: str) -> Case:
-    """A row's case, with nothing to run yet. `parameters` names the columns that vary."""
+def measured(
+    row: Row,
+    measured_us: float,
+    columns: str,
+    launches: Iterable[CaseLaunch] = (),
+    cache: str = "cold",
+    **more: Any,
+) -> Case:
+    """A row's case. Its parameters are those in ``params``, and the `columns` that vary."""
     return Case(
         set=row["dataset"],
         gpu=row["gpu"],
         kernel=row["kernel"],
-        parameters={name: row[name] for name in parameters.split()},
+        parameters=row.pairs("params") | {name: row[name] for name in columns.split()},
         measured_us=measured_us,
         device=device_name(row),
+        launches=tuple(replace(each, cache=cache) for each in launches),
+        **more,
     )
 
 

@@ -30,14 +30,16 @@ def for_each(
     jobs: int | None = None,
 ) -> list[Result | GpusimError]:
     """``work`` for each case on its device, or why gpusim refused it. Equal launches run once."""
-    devices = _devices(cases, by_field(changes or {}))
-    keys = [repr((_setup(case), case.launches, case.timing, case.program)) for case in cases]
+    changed = by_field(changes or {})
+    devices = {name: device(name).replace(changed) for name in {case.device for case in cases}}
+    keys = [repr((c.device, c.settings, c.launches, c.timing, c.program)) for c in cases]
     distinct = dict(zip(keys, cases, strict=True))
     groups = defaultdict(list)
     for key, case in distinct.items():
-        machine = devices[_setup(case)]
-        build = [first.build for first in case.launches[:1]]
-        groups[repr(build), machine.compute_capability].append((key, case, machine))
+        # The clocks of a measurement apply after the changes, unless those set them.
+        own = {name: value for name, value in case.settings.items() if name not in changed}
+        machine, builds = devices[case.device].replace(own), [e.build for e in case.launches[:1]]
+        groups[repr(builds), machine.compute_capability].append((key, case, machine))
     results: dict[str, Result | GpusimError] = {}
     progress.report("Predicting", 0)
     is_local = any(each.is_local for case in cases for each in case.launches)
@@ -59,29 +61,12 @@ def _attempt(work: Callable[[Case, Device], Result], task: _Task) -> Result | Gp
         raise
 
 
-def _setup(case: Case) -> str:
-    return repr((case.device, case.settings))
-
-
-def _devices(cases: Sequence[Case], changes: Mapping[str, object]) -> dict[str, Device]:
-    """Each setup's device. A case's clocks apply after `changes`, unless those set them."""
-    changed = {name: device(name).replace(changes) for name in {case.device for case in cases}}
-    return {
-        setup: changed[case.device].replace(
-            {name: value for name, value in case.settings.items() if name not in changes}
-        )
-        for setup, case in {_setup(case): case for case in cases}.items()
-    }
-
-
 def launched(
     function: Callable[..., Result], launch: KernelLaunch, machine: Device, **options: Any
 ) -> Result:
     """Call a function that takes the arguments of ``gpusim.predict``."""
     args = {k: chain_array(v) if isinstance(v, Chain) else v for k, v in keyed(launch.args).items()}
-    given = {
-        name: getattr(launch, name) for name in ("grid", "block", "shared", "cache", "registers")
-    }
+    given = {n: getattr(launch, n) for n in ("grid", "block", "shared", "cache", "registers")}
     return function(loaded(launch.build, machine), machine, args=args, **given, **options)
 
 
@@ -89,12 +74,11 @@ def loaded(build: Build, machine: Device) -> Kernel:
     """A kernel for a device. The last few are kept, until their files change."""
     source, kernel, defines = build
     saved_ns = source.stat().st_mtime_ns if source.exists() else 0
-    return _load((source, kernel, tuple(defines.items())), machine.compute_capability, saved_ns)
+    return _load(source, kernel, tuple(defines.items()), machine.compute_capability, saved_ns)
 
 
 @lru_cache(maxsize=4)
-def _load(build: tuple[Any, ...], arch: int, _saved_ns: int) -> Kernel:
-    source, kernel, defines = build
+def _load(source: Any, kernel: str | None, defines: Any, arch: int, _saved_ns: int) -> Kernel:
     return Build(source, kernel, dict(defines)).load(arch)
 
 

@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from gpusim.cases.table import Row
 
@@ -24,11 +24,6 @@ def is_peer_launch(row: Row) -> bool:
     return row["gpu"] == "TITAN V" and row["params"] == f"n={_PEER_SIZES.get(row['kernel'])}"
 
 
-def everything(rows: Rows) -> Rows:
-    """A set that is small enough already."""
-    return rows
-
-
 def pmpp_nvbench(rows: Rows) -> Rows:
     """Every row, but of the histograms and convolutions only two sizes and three blocks."""
     return [
@@ -41,11 +36,7 @@ def pmpp_nvbench(rows: Rows) -> Rows:
 
 def simple_kernels(rows: Rows) -> Rows:
     """The smallest and the largest size of each kernel."""
-    return [
-        row
-        for series in _series(rows, "gpu", "kernel")
-        for row in _nearest(series, _n, (1, 1 << 40))
-    ]
+    return _nearest(rows, "gpu kernel", _n, (1, 1 << 40))
 
 
 def sgemm_ladders(rows: Rows) -> Rows:
@@ -77,12 +68,7 @@ def amaris(rows: Rows) -> Rows:
 
 def latency(rows: Rows) -> Rows:
     """Buffers of about 16 KiB, 2 MiB, 16 MiB and 512 MiB."""
-    sizes_kib = (16, 2 << 10, 16 << 10, 512 << 10)
-    return [
-        row
-        for series in _series(rows, "gpu", "version")
-        for row in _nearest(series, lambda row: row.number("buffer_kib"), sizes_kib)
-    ]
+    return _nearest(rows, "gpu version", "buffer_kib", (16, 2 << 10, 16 << 10, 512 << 10))
 
 
 def stream_occupancy(rows: Rows) -> Rows:
@@ -98,11 +84,7 @@ def stream_occupancy(rows: Rows) -> Rows:
 
 def l2_sweep(rows: Rows) -> Rows:
     """Footprints of about 4, 16, 32, 64 and 1024 MiB."""
-    return [
-        row
-        for series in _series(rows, "gpu")
-        for row in _nearest(series, lambda row: row.number("chunks"), (8, 32, 64, 128, 2048))
-    ]
+    return _nearest(rows, "gpu", "chunks", (8, 32, 64, 128, 2048))
 
 
 def l1_strides(rows: Rows) -> Rows:
@@ -116,14 +98,8 @@ def l1_strides(rows: Rows) -> Rows:
 
 def roofline(rows: Rows) -> Rows:
     """Chains of about 4, 48 and 272 steps, on a host's first GPU, with no clock requested."""
-    free = [
-        row for row in rows if row["device_index"] == "0" and not row.get("requested_clock_mhz")
-    ]
-    return [
-        row
-        for series in _series(free, "gpu", "version")
-        for row in _nearest(series, lambda row: row.number("fma_steps"), (4, 48, 272))
-    ]
+    free = [r for r in rows if r["device_index"] == "0" and not r.get("requested_clock_mhz")]
+    return _nearest(free, "gpu version", "fma_steps", (4, 48, 272))
 
 
 def memcpy(rows: Rows) -> Rows:
@@ -133,13 +109,8 @@ def memcpy(rows: Rows) -> Rows:
 
 def small_kernels(rows: Rows) -> Rows:
     """Four sizes, from the smallest to one that no L2 holds, in three blocks."""
-    sizes = (4096, 100_000, 1_000_000, 16_000_000)
-    return [
-        row
-        for series in _series(rows, "gpu", "launch", "block")
-        if series[0].integer("block") in (32, 256, 1024)
-        for row in _nearest(series, lambda row: row.number("elements"), sizes)
-    ]
+    rows = [row for row in rows if row.integer("block") in (32, 256, 1024)]
+    return _nearest(rows, "gpu launch block", "elements", (4096, 100_000, 1_000_000, 16_000_000))
 
 
 def _n(row: Row) -> int:
@@ -157,7 +128,13 @@ def _series(rows: Rows, *columns: str) -> Iterable[Rows]:
     return series.values()
 
 
-def _nearest(rows: Rows, size: Callable[[Row], float], targets: Iterable[float]) -> Rows:
-    """For each target, the first row whose size is nearest to it."""
-    chosen = {min(range(len(rows)), key=lambda i: abs(size(rows[i]) - goal)) for goal in targets}
-    return [rows[i] for i in sorted(chosen)]
+def _nearest(
+    rows: Rows, columns: str, by: str | Callable[[Row], int], targets: Sequence[int]
+) -> Rows:
+    """Among rows that agree in some columns, the first that is nearest in size to each target."""
+    kept = []
+    for series in _series(rows, *columns.split()):
+        sizes = [row.number(by) if isinstance(by, str) else by(row) for row in series]
+        places = {sizes.index(min(sizes, key=lambda size: abs(size - goal))) for goal in targets}
+        kept += [series[at] for at in sorted(places)]
+    return kept

@@ -17,7 +17,7 @@ from gpusim.characterize.features import FEATURES, features
 from gpusim.characterize.profile import Profile, characterize
 from gpusim.devices import Device
 from gpusim.errors import GpusimError
-from gpusim.launch.launch import Launch, keyed
+from gpusim.launch.launch import keyed
 
 FORMAT = 1
 """The version of the CSV form."""
@@ -109,7 +109,7 @@ def feature_table(
 
 
 def _sample(case: Case, device: Device) -> Sample:
-    """A time that is the mean over several launches gets the mean of their features."""
+    """Where the measured time is a mean over launches, so are the features."""
     weights = [each.weight for each in case.launches]
     if not math.isclose(sum(weights), 1) or min(weights) < 0:
         raise GpusimError("its time is not that of one launch; leave this set out")
@@ -125,6 +125,7 @@ def _sample(case: Case, device: Device) -> Sample:
 
 def _labelled(sample: Sample, case: Case) -> Sample:
     launch = case.launches[0]
+    whole = launch if launch.args else launch.resolved()
     return replace(
         sample,
         set=case.set,
@@ -132,13 +133,9 @@ def _labelled(sample: Sample, case: Case) -> Sample:
         kernel=case.kernel,
         parameters=_text(case.parameters),
         build=f"{sample.kernel} {_text(launch.build.defines)}".strip(),
-        size=_text(keyed(launch.args)) or _threads(launch.resolved()),
+        size=_text(keyed(launch.args)) or f"threads={whole.blocks * whole.threads}",
         time_us=None if math.isnan(case.measured_us) else case.measured_us,
     )
-
-
-def _threads(launch: Launch) -> str:
-    return f"threads={launch.blocks * launch.threads}"
 
 
 def _text(pairs: Mapping[Any, object]) -> str:

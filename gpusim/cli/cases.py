@@ -1,6 +1,5 @@
 """The options that choose launches from published tables, or from a user's CSV file."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -43,38 +42,21 @@ case_options = together(
 """``changes``, and the arguments of `chosen_cases`."""
 
 
-def chosen_cases(path: Path | None, needs_times: bool = True, **choice: Any) -> "list[Case]":
+def chosen_cases(path: Path | None, needs_times: bool = True, **given: Any) -> "list[Case]":
     """The cases of a file, of a folder of tables, or with no path the quoted figures."""
-    if path is None or path.is_dir():
-        return _published_cases(path, **choice)
-    return _own_cases(path, needs_times=needs_times, **choice)
-
-
-def _published_cases(
-    folder: Path | None,
-    sets: Sequence[str],
-    gpus: Sequence[str],
-    kernels: Sequence[str],
-    every: bool,
-    flagged: bool,
-    **launch: Any,
-) -> "list[Case]":
     from gpusim.cases.catalog import cases
+    from gpusim.cases.own import own_cases
 
-    for name, value in launch.items():
+    of_folder = {name: given.pop(name) for name in ("sets", "every", "flagged")}
+    of_both = {name: given.pop(name) for name in ("gpus", "kernels")}
+    if path and not path.is_dir():
+        if any(of_folder.values()):
+            raise GpusimError("--dataset, --all and --flagged are for a folder. Leave them out.")
+        given["decimal"] = _MARKS.get(given["decimal"])
+        return own_cases(path, needs_times=needs_times, **of_both, **given)
+    for name, value in given.items():
         if value not in (None, {}):
             option = {"args": "--arg", "defines": "-D"}.get(name, f"--{name}")
             hint = "Choose a GPU's rows with --gpu." if name == "device" else "Leave it out."
             raise GpusimError(f"{option} is for a CSV file of your own measurements. {hint}")
-    return cases(folder, sets=sets, gpus=gpus, kernels=kernels, every=every, flagged=flagged)
-
-
-def _own_cases(
-    path: Path, source: Path | None, sets: Sequence[str], every: bool, flagged: bool, **given: Any
-) -> "list[Case]":
-    from gpusim.cases.own import own_cases
-
-    if sets or every or flagged:
-        raise GpusimError("--dataset, --all and --flagged are for a folder. Leave them out.")
-    given["decimal"] = _MARKS.get(given["decimal"])
-    return own_cases(path, source, **given)
+    return cases(path, **of_folder, **of_both)

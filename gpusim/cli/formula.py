@@ -7,6 +7,7 @@ import click
 from gpusim.cli import options
 from gpusim.cli.output import show, show_json
 from gpusim.cli.progress_bar import progress_shown
+from gpusim.cli.request import Request
 from gpusim.errors import GpusimError
 
 
@@ -26,15 +27,7 @@ from gpusim.errors import GpusimError
 @click.option("--latex", is_flag=True, help="Print the equations as LaTeX.")
 @click.option("--numpy", is_flag=True, help="Print them as a NumPy function.")
 @options.json_option
-def formula(
-    file: str,
-    kernel: str | None,
-    defines: dict[str, str],
-    device: str,
-    changes: dict[str, str],
-    at: dict[str, str],
-    **given: Any,
-) -> None:
+def formula(at: dict[str, str], **given: Any) -> None:
     """Derive a kernel's time as a formula.
 
     It is an expression in the arguments that --symbol names, and in the device's fields. FILE and
@@ -44,13 +37,11 @@ def formula(
     if len(forms) > 1:
         raise GpusimError("give only one of --full, --latex, --numpy and --json")
     with progress_shown():
-        from gpusim import devices
         from gpusim.analysis.formula import derivation
 
-        machine = devices.device(device).replace(changes)
-        loaded = options.load_kernel(file, kernel, defines, machine)
+        request = Request(**given)
         sizes: Any = {name: int(text) if text.isdecimal() else text for name, text in at.items()}
-        derived = derivation.formula(loaded, machine, at=sizes, **given)
+        derived = derivation.formula(*request.load(), at=sizes, **request.launch)
     match forms:
         case ["as_json"]:
             show_json(derived.to_dict())

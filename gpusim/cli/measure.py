@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from gpusim.cli.options import json_option
-from gpusim.cli.output import show, show_json
+from gpusim.cli.output import show_result
 from gpusim.cli.progress_bar import progress_shown
 from gpusim.errors import GpusimError
 
@@ -51,10 +51,7 @@ def measure(
         backend = Simulator(devices.device(simulate)) if simulate else Hardware()
         found = survey(backend, parent, only)
     files.save(found, output)
-    if as_json:
-        show_json(files.report(found))
-    else:
-        show(survey_report(found, output), COLUMNS)
+    show_result(as_json, files.report(found), survey_report(found, output), columns=COLUMNS)
 
 
 def _launch_once(only: tuple[str, ...]) -> None:

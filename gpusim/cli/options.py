@@ -22,8 +22,6 @@ _CASED_KEY = re.compile(r"(?i)(arg|define|var)\.")  # a study's, which end in a 
 
 def pairs(values: Iterable[str], option: str) -> dict[str, str]:
     """The ``KEY=VALUE`` texts of a repeated option. ``-D NAME`` means 1, as it does to nvcc."""
-    if isinstance(values, dict):
-        return values
     found: dict[str, str] = {}
     for text in values:
         key, equals, value = (part.strip() for part in text.partition("="))
@@ -40,25 +38,15 @@ def pairs(values: Iterable[str], option: str) -> dict[str, str]:
 def _shape(_: click.Context, option: click.Parameter, text: str | None) -> tuple[Any, ...] | None:
     from gpusim.launch.sizes import axes, bad_shape
 
-    if text is None:
-        return None
-    sizes = axes(text, option.opts[0])
+    sizes = () if text is None else tuple(axes(text, option.opts[0]))
     if any(isinstance(size, int) and size < 1 for size in sizes):
         raise bad_shape(text, option.opts[0])
-    return tuple(sizes)
+    return sizes or None
 
 
 def shape_option(name: str, meaning: str, required: bool = True) -> Callable[[Command], Command]:
     """An option that takes up to three sizes, each a number or an expression."""
     return click.option(name, callback=_shape, required=required, metavar="X[,Y[,Z]]", help=meaning)
-
-
-def shared_option(default: int | None = None) -> Callable[[Command], Command]:
-    """``--shared``, a number or an expression."""
-    meaning = "Dynamic shared memory of a block."
-    return click.option(
-        "--shared", type=click.UNPROCESSED, default=default, metavar="BYTES", help=meaning
-    )
 
 
 def pairs_option(
@@ -95,6 +83,9 @@ def _search_for_headers(context: click.Context, _: click.Parameter, folders: lis
         os.environ["CPATH"] = os.pathsep.join(header_folders(folders))
 
 
+shared_option = partial(
+    click.option, "--shared", metavar="BYTES", help="Dynamic shared memory of a block."
+)
 kernel_options = together(
     click.argument("file"),
     click.option("--kernel", metavar="NAME", help="Which kernel, if the file has several."),
@@ -110,23 +101,19 @@ kernel_options = together(
 )
 """``file``, ``kernel`` and ``defines``, for `load_kernel`."""
 
-block_options = together(
+launch_options = together(
+    shape_option("--grid", "Blocks in the grid, such as 64,64. n/256 is rounded up."),
     shape_option("--block", "Threads in a block."),
-    shared_option(0),
+    shared_option(default=0, type=click.UNPROCESSED),
     pairs_option(
         "--arg",
         "args",
         "KEY=VALUE",
         "A kernel argument. KEY is its name, or its position from 0. "
-        "VALUE is a number, @file.npy, f32[1024] (zeros) or f32[1024]:random.",
+        "VALUE is a number, @file.npy, f32[1024] (zeros), f32[n]:random or another KEY.",
     ),
 )
-"""``block``, ``shared`` and ``args``, as the library names them."""
-
-launch_options = together(
-    shape_option("--grid", "Blocks in the grid, such as 64,64. n/256 is rounded up."), block_options
-)
-"""Those, and ``grid``."""
+"""``grid``, ``block``, ``shared`` and ``args``, as the library names them."""
 
 
 def _by_field(changes: dict[str, str]) -> dict[str, str]:

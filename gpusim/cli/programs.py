@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gpusim.cli import options
-from gpusim.cli.output import show, show_json
+from gpusim.cli.output import show_result
 from gpusim.cli.progress_bar import progress_shown
+from gpusim.cli.request import Request
 
 if TYPE_CHECKING:
     from gpusim.cli.saving import Target
@@ -54,10 +55,7 @@ def program(
         targets = documents.checked({"--perfetto": perfetto}, [*loaded.inputs, device or file])
         timeline = loaded.program.run()
         _write_timeline(targets, timeline)
-    if as_json:
-        show_json(timeline.to_dict())
-    else:
-        show(summary(timeline))
+    show_result(as_json, as_json and timeline.to_dict(), summary(timeline))
 
 
 @click.command()
@@ -79,11 +77,9 @@ def copy(sizes: tuple[int, ...], device: str, changes: dict[str, str], as_json: 
         size: {memory: copy_time_us(machine, size, memory) for memory in ("pinned", "pageable")}
         for size in sizes or (1, 10**3, 10**5, 10**6, 10**7, 2 * 10**8)
     }
-    if as_json:
-        rows = [{"size_bytes": size, "time_us": times} for size, times in times_us.items()]
-        show_json({"format": 1, "device": machine.name, "copies": rows})
-    else:
-        show(copies(machine, times_us))
+    rows = [{"size_bytes": size, "time_us": times} for size, times in times_us.items()]
+    data = {"format": 1, "device": machine.name, "copies": rows}
+    show_result(as_json, data, copies(machine, times_us))
 
 
 @click.command()
@@ -103,16 +99,7 @@ def copy(sizes: tuple[int, ...], device: str, changes: dict[str, str], as_json: 
 @_perfetto_option
 @options.json_option
 def offload(
-    file: str,
-    kernel: str | None,
-    defines: dict[str, str],
-    device: str,
-    changes: dict[str, str],
-    size: int,
-    cpu_us: str | None,
-    perfetto: str | None,
-    as_json: bool,
-    **launch: Any,
+    size: int, cpu_us: str | None, perfetto: str | None, as_json: bool, **given: Any
 ) -> None:
     """Find whether a kernel is worth its copies.
 
@@ -120,22 +107,15 @@ def offload(
     wins. Sizes and arguments may use n, as in --grid n/256 --arg count=n --arg 'x=f32[n]'.
     """
     with progress_shown():
-        from gpusim import devices
         from gpusim.cli import documents
+        from gpusim.report.programs import offloading
         from gpusim.system.offload import Offload
 
-        inputs = options.input_files(file, device, launch["args"])
-        targets = documents.checked({"--perfetto": perfetto}, inputs)
-        machine = devices.device(device).replace(changes)
-        loaded = options.load_kernel(file, kernel, defines, machine)
-        study = Offload(loaded, machine, **launch).study(size, cpu_us)
+        request = Request(**given)
+        targets = documents.checked({"--perfetto": perfetto}, request.inputs)
+        study = Offload(*request.load(), **request.launch).study(size, cpu_us)
         _write_timeline(targets, study.runs[study.best_chunks])
-    if as_json:
-        show_json(study.to_dict())
-    else:
-        from gpusim.report.programs import offloading
-
-        show(offloading(study))
+    show_result(as_json, study.to_dict(), offloading(study))
 
 
 def _write_timeline(targets: "dict[str, Target]", timeline: "Timeline") -> None:

@@ -8,7 +8,7 @@ import click
 
 from gpusim._util.extras import require
 from gpusim.cli import options
-from gpusim.cli.output import show
+from gpusim.cli.output import show_result
 from gpusim.cli.progress_bar import progress_shown
 from gpusim.errors import GpusimError
 
@@ -74,10 +74,7 @@ def sweep(as_json: bool, **given: Any) -> None:
     from gpusim.report.sweeps import sweep_report
 
     result, written = conduct(check, run_all, **given)
-    if as_json:
-        click.echo(result.to_json(), nl=False)
-    else:
-        show(sweep_report(result, written), COLUMNS)
+    show_result(as_json, result.rows, sweep_report(result, written), columns=COLUMNS)
 
 
 def conduct(
@@ -92,7 +89,8 @@ def conduct(
     **given: Any,
 ) -> "tuple[Sweep, list[str]]":
     """Check a study and its output files, run it, and write them. Also gives their names."""
-    from gpusim.analysis.study.running import Where, study_of
+    from gpusim.analysis.study.files import study_of
+    from gpusim.analysis.study.running import Where
     from gpusim.cli import documents
 
     where = Where(*map(given.pop, Where._fields))

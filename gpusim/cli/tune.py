@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from gpusim.cli.output import show
+from gpusim.cli.output import show_result
 from gpusim.cli.sweep import COLUMNS, conduct, study_options
 
 
@@ -30,7 +30,4 @@ def tune(as_json: bool, budget: int | None, top: int, **given: Any) -> None:
     from gpusim.report.sweeps import ranking
 
     result, written = conduct(check_space, partial(search, budget=budget), **given)
-    if as_json:
-        click.echo(result.to_json(), nl=False)
-    else:
-        show(ranking(result, top, written), COLUMNS)
+    show_result(as_json, result.rows, ranking(result, top, written), columns=COLUMNS)

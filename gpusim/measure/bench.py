@@ -80,9 +80,10 @@ class Bench:
         return self.cost(lambda count: with_steps(launch, count), steps, cache)
 
     def busy_cycles(self, launch_of: Callable[[int], KernelLaunch], steps: int) -> float:
-        """How long a warp's step holds a busy unit, from one block of 512 and of 1,024 threads.
+        """The cycles for which one step of a warp occupies a saturated unit.
 
-        The last warps to finish cannot keep the unit busy. That costs both blocks the same.
+        Subtracting a block of 512 threads from one of 1,024 cancels the tail, where the last
+        warps cannot keep the unit busy.
         """
         half, full = (
             self.loop(launch_of(threads), steps, "warm").cycles

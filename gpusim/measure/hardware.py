@@ -22,6 +22,7 @@ from gpusim.measure.bench import chunk_bytes, probe_launch, stream, with_steps
 
 REPEATS = 7
 
+# The GPU spins this long while the host queues a launch or a batch, or to raise its clock.
 _SPIN_CYCLES = 1_000_000
 _BATCH_SPIN_CYCLES = 40_000_000
 _WAKING_CYCLES = 300_000_000
@@ -173,7 +174,7 @@ class Hardware:
 
     @cached_property
     def _nvml_clock_mhz(self) -> Callable[[], float]:
-        """Gives 0 where there is no NVML, as in some containers."""
+        """A function that reads the memory clock, or 0 without NVML, as in some containers."""
         try:
             nvml = import_module("pynvml")
             nvml.nvmlInit()

@@ -108,7 +108,7 @@ def _l2_rate(bench: Bench, kind: str) -> float:
 
 
 def _l2_bandwidth(bench: Bench, kind: str, slice_field: str) -> Iterator[Reading]:
-    """The slices show only if they are slower than the ports of all the SMs together."""
+    """The slices' rate can be measured only if it is below that of all SM ports together."""
     device, name = bench.device, f"l2.{slice_field}"
     port, total = _port(bench, kind), _l2_rate(bench, kind)
     yield Reading(f"l2.sm_{kind}_bytes_per_cycle", port, f"one SM {kind}s")

@@ -122,7 +122,7 @@ def _shared_atomics(bench: Bench) -> Iterator[Reading]:
 
 
 def _barriers(bench: Bench) -> Iterator[Reading]:
-    """A warp that has a scheduler to itself waits only for its release, and not to arrive."""
+    """With one warp for each scheduler, arrivals do not queue and only the release is timed."""
     schedulers = max(bench.device.sm.schedulers, 2)
     counts = schedulers // 2, schedulers, _WARPS
     few, alone, full = (

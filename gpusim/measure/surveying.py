@@ -63,7 +63,7 @@ def survey(backend: Backend, parent: str | None = None, only: Sequence[str] = ()
     for launch in workloads():
         if launch.build.kernel in names:
             label = f"{launch.build.kernel} on a grid of {'x'.join(map(str, launch.grid))}"
-            tasks[label] = partial(_kernel, found, backend, launch)
+            tasks[label] = partial(_time_kernel, found, backend, launch)
     found.failures = _attempt(tasks)
     if len(found.failures) == len(tasks):
         raise GpusimError(
@@ -92,7 +92,7 @@ def _nearest_board(gpu: Identity) -> str:
 
 
 def _attempt(tasks: Mapping[str, Callable[[], None]]) -> dict[str, str]:
-    """Do each task whatever became of the others. Returns the reason for each that failed."""
+    """Run every task, even after one fails. Returns the reason for each failure."""
     failures, deadline = {}, time.monotonic() + TIME_LIMIT_S
     for done, (name, task) in enumerate(tasks.items()):
         progress.report("Measuring", done / len(tasks))
@@ -122,5 +122,5 @@ def _probe(found: Survey, bench: Bench, probe: Probe) -> None:
         found.readings.append(reading)
 
 
-def _kernel(found: Survey, backend: Backend, launch: KernelLaunch) -> None:
+def _time_kernel(found: Survey, backend: Backend, launch: KernelLaunch) -> None:
     found.kernel_runs.append(Run(launch, backend.time(launch)))

@@ -5,6 +5,7 @@ No two launches of one kernel have the same grid and block, so a profiler's rows
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -25,9 +26,7 @@ def workloads() -> list[KernelLaunch]:
     ]
 
 
-def _launch(
-    name: str, grid: Shape, block: Shape, shared: int = 0, **args: float | str
-) -> KernelLaunch:
+def _launch(name: str, grid: Shape, block: Shape, shared: int = 0, **args: Any) -> KernelLaunch:
     file, kernel = name.split(".")
     return KernelLaunch(grid, block, args, shared, build=shipped(file, kernel))
 

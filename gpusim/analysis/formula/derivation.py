@@ -72,7 +72,7 @@ def formula(
 
 
 def _examples(launches: Family, at: Sizes) -> list[Sizes]:
-    """The sizes that were given, and powers of two for the others: first, enough to fill a chip."""
+    """Sizes to try, the largest first: those given, and powers of two until the chip is full."""
     for name, size in at.items():
         if name not in launches.names:
             raise GpusimError(f"--at {name}: that is not a symbol; add --symbol {name}=KEY")
@@ -100,7 +100,7 @@ def _counted(
 
 
 def _rounded(count: float) -> Expression:
-    """Shares, and the halves of branches, are the only counts that are not whole."""
+    """A count as a simple fraction. Only shares and means over branches are not whole."""
     return sympy.Rational(count).limit_denominator(1 if count > 1000 else 64)
 
 
@@ -118,7 +118,7 @@ def _data_dependence(prepared: Prepared) -> str | None:
 
 
 def _symbolic_counts(launches: Family, fitted: Fitted) -> dict[str, Fit]:
-    """The counts in the symbols. Work that is even among the blocks keeps their ceilings."""
+    """The counts in the symbols. Work that is equal in all blocks is scaled by the rounded grid."""
     blocks = sympy.Mul(*launches.grid)
     is_rounded = blocks.has(sympy.floor, sympy.ceiling)
     smooth = fitted.counts["blocks"].polynomial
@@ -142,7 +142,7 @@ def _rough(counts: Mapping[str, Fit], used: set[str]) -> list[Assumption]:
 
 
 def _placement(prepared: Prepared) -> dict[str, float]:
-    """What a block takes of an SM, and the other constants of the launch."""
+    """The resources of a block, and the other constants of the launch."""
     placement, report = prepared.job.placement, prepared.report
     device, sm, l2 = placement.device, placement.device.sm, placement.device.l2
     cycle = l2_cycle(sm.clock_mhz, sm.base_clock_mhz, l2.base_clock_ratio, math.inf)

@@ -60,7 +60,7 @@ def model() -> Model:
 def specialise(numbers: Mapping[str, float]) -> tuple[dict[str, Term], dict[str, Expression]]:
     """The terms and the limiters, with numbers in place of some counts and fields.
 
-    A term that comes down to a number or to another name takes that one's place.
+    A term that reduces to a number or to another name is inlined.
     """
     equations = model()
     names = {name: sympy.Symbol(name, positive=True) for name in equations.names()}
@@ -87,7 +87,7 @@ def needed(equations: Mapping[str, Expression], roots: Iterable[str]) -> set[str
 
 
 def inlined(equations: Mapping[str, Expression]) -> dict[str, Expression]:
-    """Each equation, with those before it in place of their names."""
+    """Each equation, with the earlier ones substituted into it."""
     whole: dict[Expression, Expression] = {}
     for name, expression in equations.items():
         whole[symbol(name)] = _rebuilt(expression, lambda each: whole.get(each, each))
@@ -112,7 +112,7 @@ def _plain(expression: Expression) -> Expression:
 
 
 def _without_zeros(expression: Expression) -> Expression:
-    """No quantity is negative, though sympy cannot tell so of a difference."""
+    """Drop the 0 from each Max. No quantity is negative, but sympy cannot prove that."""
 
     def change(each: Expression) -> Expression:
         if isinstance(each, sympy.Max) and 0 in each.args:

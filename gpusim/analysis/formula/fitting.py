@@ -31,14 +31,14 @@ _MULTIPLES = {
 _LEAST_STEP = 128
 """A multiple of the usual tile times the usual unrolling, so that no loop has a remainder."""
 _COARSER, _CHEAP = 4, 1e7
-"""A rough fit is tried again at coarser steps, if its launches had few warp instructions."""
+"""An inexact fit is repeated at steps 4 times as long, if it took under 1e7 instructions."""
 _STRIDES = 16
 """Trips of a grid-stride loop in one step: as many as both compilers' unrolling can hold."""
 _SHORT_WARP = 5000  # instructions
-_FURTHER = 4
+_FURTHER = 4  # a fit is checked at this many times the largest size that it was made from
 _WORST_ERROR = 0.05
 _ESSENTIAL = ("warp_instructions", "load_sectors", "store_sectors", "shared_wavefronts")
-"""The counts that must come within that of a polynomial. The others only refine the time."""
+"""These must fit a polynomial to within `_WORST_ERROR`. The others only refine the time."""
 
 
 class Fitted(NamedTuple):
@@ -67,9 +67,9 @@ def fit_counts(family: Family, job_at: Callable[[Sizes], Job], example: Sizes) -
 
 
 def _strides(family: Family, job_at: Callable[[Sizes], Job], first: Sizes) -> dict[str, int]:
-    """Steps for the sizes over which a grid strides once it has stopped growing.
+    """The step of each size that a grid-stride loop covers, in whole trips of that loop.
 
-    Such a size can be many times the grid's threads, and each warp still has little to do.
+    Such a size leaves the grid as it is, and gives a warp little work even when it is large.
     """
     strides = {}
     for name, step in first.items():
@@ -101,7 +101,7 @@ def _fitted(steps: Sizes, job_at: Callable[[Sizes], Job]) -> Fitted:
 def _polynomials(
     points: Array, rows: list[dict[str, float]], variables: list[Expression]
 ) -> dict[str, Fit]:
-    """No count grows faster than the instructions, or for a block than those of a block."""
+    """Fit each count, to no higher degree than the instructions of the launch or of a block."""
 
     def fitted(name: str, most: list[int]) -> Fit:
         return fit(points, np.array([row.get(name, 0) for row in rows], float), variables, most)

@@ -1,7 +1,7 @@
-"""What blocks read and write, and how much of it they share: the numbers behind the regimes.
+"""The memory footprints of blocks, and how much of them they share, for the cache equations.
 
-A box of neighbouring blocks goes through a cache too large to evict anything. What each block
-adds to those before it extends the footprint along each axis of the grid.
+A box of neighbouring blocks runs through a cache too large to evict anything. The new sectors that
+each block adds give the footprint's growth along each axis of the grid.
 """
 
 from typing import NamedTuple
@@ -27,9 +27,9 @@ _WAYS, _MOST_WAYS, _SPARSENESS, _MOST_LINES = 64, 1024, 2, 1 << 21
 _CHANNELS = 1024
 """Enough to keep open every page that the box reads."""
 _NEAR_STEPS = 2
-"""A line that is read again within so many steps' worth of lines is read again at once."""
+"""Reuse counts as near if its distance is at most the lines that this many steps read."""
 _SCATTERED = 4
-"""A block that opens so many times the pages that its bytes need is reading across them."""
+"""A block is strided if it opens this many times the DRAM pages that its bytes would fill."""
 _OUTCOMES = ["fetched", "dirtied", "unfilled", "opens", "write_opens"]
 
 
@@ -156,7 +156,7 @@ def _growth(cache: CachePass, stream: Stream, first: Array, box: _Box, buffers: 
 def _within_block(
     job: Job, stream: Stream, weights: Array, first: Array, is_own: Array
 ) -> tuple[dict[str, float], Array]:
-    """What a block asks of L2, if L1 keeps all that it reads, only the latest, or nothing.
+    """A block's reads from L2, if L1 keeps all its lines, only the recent ones, or none.
 
     A buffer that every block reads alike stays in L1 from one block to the next.
     """

@@ -17,7 +17,7 @@ TOLERANCE = 0.02
 
 _EXACT = 1e-9
 _DENOMINATOR = 2 * math.factorial(MAX_DEGREE)
-"""A polynomial that is whole or half at whole numbers has coefficients in multiples of 1/this."""
+"""A polynomial whose values at integers are multiples of 1/2 has coefficients in 1/this."""
 _DIGITS = 3
 
 
@@ -32,7 +32,7 @@ def fit(points: Array, values: Array, variables: Sequence[Expression], most: Seq
     """Fit values at whole points, which have a column for each variable.
 
     A basis always has fewer terms than there are points, so that some are left to check it.
-    ``most`` limits the degree in each variable of a fit that is not exact, lest it follow noise.
+    ``most`` limits the degree in each variable of an inexact fit, so that it ignores noise.
     """
     if not values.any():
         return Fit(sympy.S.Zero, 0.0)

@@ -11,10 +11,10 @@ from gpusim.analysis.formula.equations import FIELD_OF
 from gpusim.expressions import Expression, symbol
 
 _MANY = 4
-"""A count that is rounded up to more than this is taken to be smooth, and a lesser one constant."""
+"""For derivatives, a rounded count above this is treated as continuous, and others as constant."""
 _SCAN_POINTS = 1024
 _TURNS = 2
-"""A limiter that gives way again within this factor is only taking turns with another."""
+"""Two changes of limiter within this factor that undo each other are not reported."""
 
 
 class Crossover(NamedTuple):

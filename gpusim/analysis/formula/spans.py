@@ -1,4 +1,4 @@
-"""How far the addresses of each memory instruction reach."""
+"""The range of addresses that each memory instruction touches."""
 
 from gpusim.ptx.syntax import Instruction
 from gpusim.trace.records import Access, Trace
@@ -7,9 +7,9 @@ Spans = dict[Instruction, tuple[int, int]]
 
 
 def active_spans(trace: Trace) -> Spans:
-    """The least and greatest global address of each instruction, among the lanes that are on.
+    """The least and greatest global address of each instruction, among its active lanes.
 
-    A lane that is off, such as one beyond a stencil's edge, may hold any address.
+    An inactive lane, such as one beyond a stencil's edge, may hold any address.
     """
     accesses: dict[Instruction, list[Access]] = {}
     for step in trace.steps:

@@ -1,6 +1,7 @@
-"""Run tasks on a Dask cluster. Its scheduler repeats those that a dead worker held."""
+"""Run tasks on a Dask cluster. Its scheduler repeats those of a worker that dies."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, Generic
 
 from gpusim._util import progress
@@ -33,14 +34,13 @@ class Cluster(Generic[Task, Result]):
         self._client.close()
 
     def completed(self, groups: Iterable[Sequence[Task]]) -> Iterator[tuple[Task, Result]]:
-        """Each task with its result, as it ends. They start in order, so that groups stay close."""
+        """Each task with its result, as it ends. Tasks start in order, to keep groups together."""
         from distributed import KilledWorker, as_completed
         from distributed.client import FutureCancelledError
 
+        # The task is bound to its function, since Dask would take apart the tuples in an argument.
         tasks = {
-            self._client.submit(
-                _BoundTask(self._function, task), pure=False, priority=-number
-            ): task
+            self._client.submit(partial(self._function, task), pure=False, priority=-number): task
             for number, task in enumerate(task for group in groups for task in group)
         }
         for future in as_completed(tasks, loop=self._client.loop):
@@ -51,15 +51,3 @@ class Cluster(Generic[Task, Result]):
                     f"--scheduler {self._address}: {error} Finished points are kept; "
                     "check the cluster, and run this again."
                 ) from None
-
-
-class _BoundTask(Generic[Task, Result]):
-    """A task bound to its function. Dask would take apart the tuples in an argument."""
-
-    __name__ = "gpusim"
-
-    def __init__(self, function: Callable[[Task], Result], task: Task) -> None:
-        self._function, self._task = function, task
-
-    def __call__(self) -> Result:
-        return self._function(self._task)

@@ -8,7 +8,7 @@ from typing import Any
 
 from gpusim.analysis.study.settings import PLAIN_KEYS, Settings, Value, axes, merged, settings
 from gpusim.errors import GpusimError
-from gpusim.launch.launch import keyed
+from gpusim.launch.launch import Args, keyed
 
 CASE = "case"
 """The axis along which a study's named cases lie."""
@@ -53,7 +53,7 @@ def define(
     vary: Mapping[str, object] | None = None,
     cases: Mapping[str, Mapping[str, object]] | None = None,
     changes: Mapping[str, object] | None = None,
-    args: Sequence[Any] | Mapping[Any, Any] | None = None,
+    args: Args = None,
     defines: Mapping[str, object] | None = None,
     where: str | Iterable[str] = (),
     cost: str | None = None,
@@ -68,7 +68,9 @@ def define(
     if unknown := sorted(launch.keys() - PLAIN_KEYS):
         raise GpusimError(f"a study has no option {unknown[0]!r}; remove it")
     base = _base(source)
-    given = settings({"device": device, **launch, **_members(args, defines or {})})
+    launch |= {f"arg.{key}": value for key, value in keyed(args).items()}
+    launch |= {f"define.{name}": 1 if v is None else v for name, v in (defines or {}).items()}
+    given = settings({"device": device, **launch})
     fixed, varied = merged(given, settings(changes or {})), axes(vary or {})
     kept = {key: values for key, values in base.vary.items() if key not in fixed}
     return replace(
@@ -91,10 +93,3 @@ def _base(source: object) -> Study:
     if not source or len(set(names)) < len(source):
         raise GpusimError("a suite needs one or more workloads, each with a name of its own")
     return Study(list(source))
-
-
-def _members(
-    args: Sequence[Any] | Mapping[Any, Any] | None, defines: Mapping[str, object]
-) -> dict[str, object]:
-    macros = {f"define.{name}": 1 if value is None else value for name, value in defines.items()}
-    return {f"arg.{key}": value for key, value in keyed(args).items()} | macros

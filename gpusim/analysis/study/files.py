@@ -33,9 +33,10 @@ class _File(msgspec.Struct):
     exact: bool = False
 
 
-def is_study_file(source: object) -> bool:
-    """Whether something names a study rather than a kernel."""
-    return isinstance(source, str | PathLike) and Path(source).suffix.lower() == ".toml"
+def study_of(source: object, device: object = None, **options: Any) -> Study:
+    """Like `define`, but the source may also be a study file."""
+    is_file = isinstance(source, str | PathLike) and Path(source).suffix.lower() == ".toml"
+    return define(read_study(str(source)) if is_file else source, device, **options)
 
 
 def read_study(path: str | PathLike[str]) -> Study:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from io import BytesIO
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -22,7 +23,7 @@ _KINDS: dict[str, Kind] = {
     "Spills": "compiler",
     "This is a debug": "compiler",
 }
-"""How the assumptions of gpusim 0.1 begin, whose lines have no kinds. Its others are on data."""
+"""gpusim 0.1.0 stored no kinds, so they follow from the first words. All others are on data."""
 
 
 class _Header(msgspec.Struct):
@@ -33,28 +34,14 @@ class _Header(msgspec.Struct):
 class Journal:
     """The outcomes so far, by the keys of their runs."""
 
-    def __init__(self, file: BinaryIO | None, fingerprint: str) -> None:
+    def __init__(self, file: BinaryIO, fingerprint: str) -> None:
         self.outcomes: dict[str, RunResult] = {}
-        self._file = file
-        if file:
-            self._start(file, _Header(FORMAT, fingerprint))
-
-    def add(self, key: str, outcome: RunResult) -> None:
-        """Keep an outcome. Once this returns, it outlives the process."""
-        self.outcomes[key] = outcome
-        if self._file:
-            kinds = [each.kind for each in outcome.assumptions]
-            figures = msgspec.to_builtins(outcome, enc_hook=str) | {"kinds": kinds}
-            self._append(self._file, (key, figures))
-
-    def _start(self, file: BinaryIO, header: _Header) -> None:
+        self._file, header = file, _Header(FORMAT, fingerprint)
         file.seek(0)
-        first = file.readline(_MAX_HEADER_BYTES)
-        if not first:
-            self._append(file, header)
+        if not (line := file.readline(_MAX_HEADER_BYTES)):
+            self._append(header)
             return
-        _check(first, header, file.name)
-        line = first
+        _check(line, header, file.name)
         for line in file:
             with suppress(msgspec.DecodeError):  # a line that a kill cut short is done again
                 key, figures = msgspec.json.decode(line, type=tuple[str, dict[str, Any]])
@@ -62,10 +49,15 @@ class Journal:
         if not line.endswith(b"\n"):
             file.write(b"\n")
 
-    @staticmethod
-    def _append(file: BinaryIO, record: object) -> None:
-        file.write(msgspec.json.encode(record) + b"\n")
-        file.flush()
+    def add(self, key: str, outcome: RunResult) -> None:
+        """Keep an outcome. Once this returns, it outlives the process."""
+        self.outcomes[key] = outcome
+        kinds = [each.kind for each in outcome.assumptions]
+        self._append((key, msgspec.to_builtins(outcome, enc_hook=str) | {"kinds": kinds}))
+
+    def _append(self, record: object) -> None:
+        self._file.write(msgspec.json.encode(record) + b"\n")
+        self._file.flush()
 
 
 def _outcome(figures: dict[str, Any]) -> RunResult:
@@ -98,24 +90,15 @@ def _check(line: bytes, wanted: _Header, name: str) -> None:
 @contextmanager
 def journal(path: Path | None, fingerprint: str) -> Iterator[Journal]:
     """The journal in a file, which stays. Without one, the cache holds it until the study ends."""
-    if path:
-        with _opened(path) as file:
-            yield Journal(file, fingerprint)
-        return
-    path = cache_folder("studies") / f"{FORMAT}-{fingerprint}.jsonl"
+    place = path or cache_folder("studies") / f"{FORMAT}-{fingerprint}.jsonl"
     try:
-        file = path.open("a+b")
-    except OSError:  # as elsewhere, a cache that cannot be written only costs time
-        yield Journal(None, fingerprint)
-        return
+        file: BinaryIO = place.open("a+b")
+    except OSError as error:
+        if path:
+            raise GpusimError(f"--journal {path}: {error.strerror}; choose another place") from None
+        file = BytesIO()  # a read-only cache only means that the study cannot be resumed
     with file:
         yield Journal(file, fingerprint)
-    with suppress(OSError):
-        path.unlink()
-
-
-def _opened(path: Path) -> BinaryIO:
-    try:
-        return path.open("a+b")
-    except OSError as error:
-        raise GpusimError(f"--journal {path}: {error.strerror}; choose another place") from None
+    if not path:
+        with suppress(OSError):
+            place.unlink()

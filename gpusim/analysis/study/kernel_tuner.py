@@ -54,7 +54,7 @@ def simulated_gpu(device: DeviceLike, cache: str = "warm") -> Iterator[None]:
 class _Backend:
     """The methods of Kernel Tuner's ``GPUBackend``.
 
-    A launch is only noted. It is predicted if its time is read, and executed if its results are.
+    Launches are lazy: one is predicted when its time is read, and executed when its results are.
     """
 
     machine: devices.Device
@@ -92,16 +92,13 @@ class _Backend:
         return [each.copy() if isinstance(each, np.ndarray) else each for each in arguments]
 
     def compile(self, kernel_instance: Any) -> Kernel:
-        folders = [Path(), *(Path(each[2:].strip()) for each in self._given("-I"))]
+        folders = [Path(), *(Path(o[2:].strip()) for o in self._options if o.startswith("-I"))]
         text = _INCLUDE.sub(partial(_located, folders=folders), kernel_instance.kernel_string)
-        macros = (each[2:].strip().partition("=") for each in self._given("-D"))
+        macros = (o[2:].strip().partition("=") for o in self._options if o.startswith("-D"))
         defines = {name: value if equals else "1" for name, equals, value in macros}
         with _source_file(text) as path:
             arch = self.machine.compute_capability
             return load(path, kernel_instance.name, defines=defines, arch=arch)
-
-    def _given(self, prefix: str) -> list[str]:
-        return [each for each in self._options if each.startswith(prefix)]
 
     def run_kernel(
         self, func: Kernel, gpu_args: Sequence[Any], threads: Any, grid: Any, stream: None = None
@@ -125,9 +122,7 @@ class _Backend:
     def memcpy_dtoh(self, dest: Any, src: Any) -> None:
         if self._latest and not self._is_executed:
             kernel, launch = self._latest
-            run(
-                kernel, grid=launch.grid, block=launch.block, args=launch.args, shared=launch.shared
-            )
+            run(kernel, **{n: getattr(launch, n) for n in ("grid", "block", "args", "shared")})
             self._is_executed = True
         np.copyto(dest, src)
 

@@ -28,7 +28,7 @@ from gpusim.analysis.study.settings import (
 from gpusim.errors import GpusimError
 from gpusim.frontends.build import Build, KernelLaunch
 from gpusim.launch.interop import views
-from gpusim.launch.sizes import Dim3, each_value
+from gpusim.launch.sizes import each_value
 
 Label = bool | int | float | str
 
@@ -163,20 +163,22 @@ def _point(
 
 
 def _run(scope: PointScope, exact: bool) -> Run:
+    """Paths become absolute, since a cluster's workers have working folders of their own."""
     given = scope.settings
     if (cache := str(given.get("cache", "cold")).lower()) not in ("cold", "warm"):
         raise GpusimError(f"cache cannot be {given['cache']!r}; give cold or warm")
     block = scope.shape_of("block")
     args = {
-        key: scope.argument(relocated(value, _absolute), f"arg.{key}")
+        key: scope.argument(relocated(value, os.path.abspath), f"arg.{key}")
         for key, value in scope.members("arg").items()
     }
     shared = scope.size(str(given.get("shared", 0)), "shared")
     registers = scope.size(str(given["registers"]), "registers") if "registers" in given else None
-    grid = _grid(scope, block)
-    launch = KernelLaunch(
-        grid, block, unwrapped(args), shared, cache, registers, build=_build(scope)
-    )
+    grid: Any = scope.shape_of("size" if "size" in given else "grid")
+    if "size" in given:
+        grid = tuple(-(-threads // max(side, 1)) for threads, side in zip(grid, block, strict=True))
+    build = _build(scope)
+    launch = KernelLaunch(grid, block, unwrapped(args), shared, cache, registers, build=build)
     return Run(launch, _args_key(args, launch), scope.base, scope.changes, exact)
 
 
@@ -195,22 +197,11 @@ def _build(scope: PointScope) -> Build:
     source, kernel = scope.required("file"), scope.settings.get("kernel")
     defines = scope.members("define")
     if not isinstance(source, Held):
-        return Build(_absolute(str(source)), None if kernel is None else str(kernel), defines)
+        path = os.path.abspath(str(source))  # noqa: PTH100
+        return Build(path, None if kernel is None else str(kernel), defines)
     if defines or kernel:
         raise GpusimError(f"{source} is loaded already; to choose macros, give its file")
     return Build(source)
-
-
-def _grid(scope: PointScope, block: Dim3) -> tuple[int, ...]:
-    if "size" not in scope.settings:
-        return scope.shape_of("grid")
-    pairs = zip(scope.shape_of("size"), block, strict=True)
-    return tuple(-(-threads // max(side, 1)) for threads, side in pairs)
-
-
-def _absolute(path: str) -> str:
-    """A cluster's workers have working folders of their own."""
-    return os.path.abspath(path)  # noqa: PTH100
 
 
 def _refuse_unused(study: Study, axes: Sequence[Axis], context: Context) -> None:

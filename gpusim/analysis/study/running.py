@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,8 +14,8 @@ from gpusim._util.pool import Pool
 from gpusim._util.version import VERSION
 from gpusim.analysis.study import worker
 from gpusim.analysis.study.cluster import Cluster
-from gpusim.analysis.study.definition import Study, define
-from gpusim.analysis.study.files import is_study_file, read_study
+from gpusim.analysis.study.definition import Study
+from gpusim.analysis.study.files import study_of
 from gpusim.analysis.study.inputs import checked_inputs
 from gpusim.analysis.study.journal import Journal, journal
 from gpusim.analysis.study.points import Plan, Point, plan
@@ -66,12 +67,11 @@ class Runner:
         runs = {run.key: run for point in points for run in point.runs}
         missing = [run for key, run in runs.items() if key not in self._journal.outcomes]
         tasks = [Task(run, VERSION, self._checked.inputs) for run in missing]
-        done = len(runs) - len(missing)
-        progress.report(f"Predicting {len(runs):,} launches", done / len(runs))
-        for task, outcome in self._workers.completed(_groups(tasks)):
+        label, done = f"Predicting {len(runs):,} launches", len(runs) - len(missing)
+        progress.report(label, done / len(runs))
+        for count, (task, outcome) in enumerate(self._workers.completed(_groups(tasks)), done + 1):
             self._journal.add(task.run.key, outcome)
-            done += 1
-            progress.report(f"Predicting {len(runs):,} launches", done / len(runs))
+            progress.report(label, count / len(runs))
 
     def results(self, points: Sequence[Point]) -> Sweep:
         """The results at some points that have been predicted."""
@@ -83,12 +83,7 @@ def _groups(tasks: Iterable[Task]) -> list[list[Task]]:
     builds: dict[str, dict[str, list[Task]]] = defaultdict(lambda: defaultdict(list))
     for task in tasks:
         builds[task.run.build_key][task.run.trace_key].append(task)
-    return [[task for same in traces.values() for task in same] for traces in builds.values()]
-
-
-def study_of(source: object, device: object = None, **options: Any) -> Study:
-    """Like `define`, but the source may also be a study file."""
-    return define(read_study(str(source)) if is_study_file(source) else source, device, **options)
+    return [list(chain(*traces.values())) for traces in builds.values()]
 
 
 def check(study: Study) -> Checked:

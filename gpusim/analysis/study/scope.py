@@ -1,7 +1,7 @@
 """Work out the settings of one workload at one point: its device, and its expressions."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from gpusim import devices
 from gpusim.analysis.study.settings import FAMILIES, Held, Settings, Value, plain_value, unwrapped
@@ -25,9 +25,9 @@ class Context:
     def device(self, which: Value) -> Held:
         """A device, read once."""
         if which not in self.devices:
-            found = plain_value("device", devices.device(unwrapped(which)))
-            assert isinstance(found, Held)
-            self.devices[which] = found
+            self.devices[which] = cast(
+                Held, plain_value("device", devices.device(unwrapped(which)))
+            )
         return self.devices[which]
 
 

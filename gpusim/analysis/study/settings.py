@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,7 @@ Settings = Mapping[str, Value]
 
 
 def digest(*parts: object) -> str:
-    """A hash of things whose ``repr`` is complete."""
+    """A hash of texts, numbers and their containers. Journals store it, so it must not change."""
     return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()
 
 
@@ -107,7 +108,7 @@ def merged(*layers: Settings) -> dict[str, Value]:
 
 
 def plain_value(key: str, value: object) -> Value:
-    """A number, a text or a `Held`."""
+    """A setting as a `Value`. A shape becomes text, and an object a `Held`."""
     match value:
         case Held():
             return value
@@ -165,10 +166,11 @@ def _values(key: str, given: object) -> list[Value]:
     if isinstance(given, str):
         # In a macro, 010 is C's octal.
         parts = outer_parts(given) if key.startswith("define.") else listed(given, key)
-        given = [each for part in parts if part for each in _expanded(key, part)]
-    if isinstance(given, range) and given[MAX_POINTS:]:
-        raise _too_many(key)
-    values = [plain_value(key, each) for each in given] if isinstance(given, Iterable) else []
+        given = (each for part in parts if part for each in _expanded(key, part))
+    first = islice(given, MAX_POINTS + 1) if isinstance(given, Iterable) else ()
+    values = [plain_value(key, each) for each in first]
+    if len(values) > MAX_POINTS:
+        raise GpusimError(f"{key} has over {MAX_POINTS:,} values; take longer steps")
     if not values:
         raise GpusimError(f"{key} has no values to vary; give a list of them")
     return values
@@ -185,10 +187,4 @@ def _expanded(key: str, text: str) -> Iterable[int | str]:
     if found[3]:
         powers = (first * step**power for power in range(last.bit_length()))
         return [each for each in powers if each <= last]
-    if (last - first) // step >= MAX_POINTS:
-        raise _too_many(key)
     return range(first, last + 1, step)
-
-
-def _too_many(key: str) -> GpusimError:
-    return GpusimError(f"{key} has over {MAX_POINTS:,} values; take longer steps")

@@ -8,22 +8,15 @@ from os import PathLike
 from typing import Any, SupportsIndex
 
 from gpusim.analysis.study.definition import Study, define
+from gpusim.analysis.study.files import study_of
 from gpusim.analysis.study.points import Point
 from gpusim.analysis.study.results import Row, Sweep
-from gpusim.analysis.study.running import (
-    Checked,
-    Runner,
-    Where,
-    check,
-    runner,
-    some_launched,
-    study_of,
-)
+from gpusim.analysis.study.running import Checked, Runner, Where, check, runner, some_launched
 from gpusim.analysis.study.settings import merged
 from gpusim.errors import GpusimError
 from gpusim.launch.sizes import axes
 
-_LINES = (32, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
+_LENGTHS = (32, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
 _WIDTHS, _HEIGHTS, _DEPTHS = (8, 16, 32, 64, 128, 256), (1, 2, 4, 8, 16, 32), (1, 2, 4, 8)
 _THREADS = range(64, 1025)
 _EXPLORED_SHARE = 0.4
@@ -67,7 +60,7 @@ def check_space(study: Study) -> Checked:
 def usual_blocks(dimensions: int) -> list[tuple[int, ...]]:
     """Blocks worth trying for a problem with so many dimensions."""
     if dimensions == 1:
-        return [(threads,) for threads in _LINES]
+        return [(threads,) for threads in _LENGTHS]
     depths = _DEPTHS if dimensions > 2 else (1,)
     blocks = ((x, y, z)[:dimensions] for x in _WIDTHS for y in _HEIGHTS for z in depths)
     return [block for block in blocks if math.prod(block) in _THREADS]

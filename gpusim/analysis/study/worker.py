@@ -53,19 +53,15 @@ def work(task: Task) -> RunResult:
 def _check_unchanged(task: Task) -> None:
     if task.version != VERSION:
         raise GpusimError(f"a worker has gpusim {VERSION}; install {task.version} on every worker")
-    stamps = repr([(*each, _saved_ns(each[0])) for each in task.inputs.items()])
+    if name := next((name for name in task.inputs if not Path(name).is_file()), None):
+        raise GpusimError(f"a worker cannot find {name}; each must see the files at the same paths")
+    # Files are hashed again only when their dates change.
+    stamps = repr([(*each, Path(each[0]).stat().st_mtime_ns) for each in task.inputs.items()])
     if stamps != _latest.stamps:
-        for name, known in task.inputs.items():
-            if file_hash(name) != known:
-                raise GpusimError(f"{name} has changed since the study began; run it again")
+        if name := next((n for n, known in task.inputs.items() if file_hash(n) != known), None):
+            raise GpusimError(f"{name} has changed since the study began; run it again")
         forget()
         _latest.stamps = stamps
-
-
-def _saved_ns(name: str) -> int:
-    if not Path(name).is_file():
-        raise GpusimError(f"a worker cannot find {name}; each must see the files at the same paths")
-    return Path(name).stat().st_mtime_ns
 
 
 def _predicted(run: Run) -> Prediction:

@@ -211,6 +211,15 @@ def test_all_missing_fields_are_named_at_once():
         run("scale", None)
 
 
+def test_a_constant_struct_by_the_names_of_its_fields():
+    target = np.zeros(6, np.float32)
+    given = {"out": {"data": target, "columns": 2}, "strides": [0, 3], "scale": 0.5}
+    run("scale_by_constant", {"shared": given})
+    assert target.tolist() == [0.5, 0, 0, 0.5, 0, 0]
+    with pytest.raises(GpusimError, match=r"also reads .*out\.data, .*strides\[1\], .*scale;"):
+        predict("scale_by_constant", {"shared.out.columns": 2})
+
+
 def test_a_struct_by_offsets():
     plain, data = gpusim.parse_kernel(kernel("fill").module.text, "fill"), np.zeros(4, np.float32)
     gpusim.run(plain, grid=1, block=4, args={"0+0": data, "0+8": 5120, "0+12": 2})
@@ -238,7 +247,10 @@ def test_mapped_memory_moves_at_the_speed_of_the_link():
         assert result.bounds_us["link"] == approx(size_bytes / link_gb_s / 1e3)
         assert result.time_us == approx(result.bounds_us["link"], rel=0.05)
         assert "memory" in [each.kind for each in result.assumptions]
-    assert predict("add", {"a": ":mapped"}, 4096).counters.dram_read_bytes == approx(size_bytes)
+    mapped, plain = predict("add", {"a": ":mapped"}, 4096), predict("add", None, 4096)
+    assert mapped.counters.dram_read_bytes == approx(size_bytes)
+    assert mapped.bounds_us["dram"] == approx(plain.bounds_us["dram"] / 2, rel=0.1)
+    assert mapped.occupancy.achieved > 0.5
     assert predict("sum_rows", table, 4096).bounds_us["link"] == approx(
         size_bytes / link_gb_s / 1e3, rel=0.02
     )

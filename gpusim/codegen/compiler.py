@@ -10,7 +10,7 @@ from gpusim.codegen.dag import RegionDag
 from gpusim.codegen.operations import Needs, Op, Unit
 from gpusim.codegen.pipes import add_crossing_lags, balance, use_uniform_datapath
 from gpusim.codegen.regions import Region, regions
-from gpusim.codegen.registers import RegisterAllocation as RegisterAllocation
+from gpusim.codegen.registers import RegisterAllocation
 from gpusim.codegen.scheduling import RegisterPressure, schedule, update_in_place
 from gpusim.codegen.selector import Selector
 from gpusim.codegen.tensor import check_products

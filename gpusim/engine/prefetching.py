@@ -36,11 +36,11 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 @inlined
-def prefetch_turn(m: Chip, entry: Record) -> None:
+def prefetch_turn(chip: Chip, entry: Record) -> None:
     """Prefetch a warp, and the scoreboard slots of its result and of its next operands."""
-    prefetch(m.warps, entry.warp)
-    slots, following = m.scoreboard[entry.warp], m.ops[min(entry.op + 1, len(m.ops) - 1)]
-    prefetch(slots, m.ops[entry.op].result)
+    prefetch(chip.warps, entry.warp)
+    slots, following = chip.scoreboard[entry.warp], chip.ops[min(entry.op + 1, len(chip.ops) - 1)]
+    prefetch(slots, chip.ops[entry.op].result)
     prefetch(slots, following.first)
     prefetch(slots, following.second)
     prefetch(slots, following.third)

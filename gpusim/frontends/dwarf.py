@@ -1,4 +1,4 @@
-"""The members of a kernel's struct parameters, from the DWARF of a debug build."""
+"""The members of a kernel's struct parameters and variables, from the DWARF of a debug build."""
 
 import io
 import re
@@ -16,6 +16,7 @@ Die = Any
 """A debugging information entry: a function, a parameter, a type or a member."""
 
 _MAX_LEAVES = 1 << 17  # parameters take under 32 KiB, but each union multiplies their leaves
+_CONSTANT_BYTES = 1 << 16  # all of constant memory
 _HALVES = {"__half": "f16", "__nv_bfloat16": "bf16"}
 _LETTERS = {
     ENUM_DW_ATE["DW_ATE_float"]: "f",
@@ -24,18 +25,24 @@ _LETTERS = {
 }
 
 
-def struct_members(cubin: bytes, symbol: str) -> list[list[Member]]:
-    """The leaves of each parameter of a function. One that is no struct has none."""
+def struct_members(cubin: bytes, symbol: str) -> tuple[list[list[Member]], dict[str, list[Member]]]:
+    """The leaves of each parameter of a function, and of each variable. A scalar has none."""
     dwarf: Any = ELFFile(io.BytesIO(cubin)).get_dwarf_info(relocate_dwarf_sections=False)
-    functions = _children(next(dwarf.iter_CUs()).get_top_DIE(), "subprogram")
+    unit = next(dwarf.iter_CUs()).get_top_DIE()
+    functions = _children(unit, "subprogram")
     (function,) = (each for each in functions if _value(each, "MIPS_linkage_name") == symbol)
-    return [
-        sorted(
-            (leaf._replace(name=leaf.name[1:]) for leaf in _leaves(_type(each)) if leaf.name),
-            key=lambda leaf: leaf.offset,
-        )
-        for each in _children(function, "formal_parameter")
-    ]
+    structs = (each for each in _children(unit, "variable") if _is_small_struct(_type(each)))
+    variables = {_value(each, "MIPS_linkage_name"): _members(each) for each in structs}
+    return list(map(_members, _children(function, "formal_parameter"))), variables
+
+
+def _is_small_struct(type_: Die) -> bool:
+    return type_.tag != "DW_TAG_array_type" and _size_bytes(type_) <= _CONSTANT_BYTES
+
+
+def _members(die: Die) -> list[Member]:
+    named = (leaf._replace(name=leaf.name[1:]) for leaf in _leaves(_type(die)) if leaf.name)
+    return sorted(named, key=lambda leaf: leaf.offset)
 
 
 def _children(die: Die, *tags: str) -> Iterator[Die]:

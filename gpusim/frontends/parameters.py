@@ -26,7 +26,7 @@ def with_parameters(kernel: Kernel, signatures: Signatures, debug: Callable[[], 
     return replace(kernel, parameter_names=names, read_members=members)
 
 
-def _read_members(debug_ptx: Callable[[], str], symbol: str) -> list[list[Member]]:
+def _read_members(debug_ptx: Callable[[], str], symbol: str) -> dict[str, list[Member]]:
     try:
         ptx = debug_ptx()
         file = cache.location("members", repr(find_toolkit()), ptx, _without_hashes(symbol))
@@ -34,18 +34,19 @@ def _read_members(debug_ptx: Callable[[], str], symbol: str) -> list[list[Member
             entries = {_without_hashes(each): each for each in _ENTRY.findall(ptx)}
             cache.write(file, stored := _described(ptx, entries[_without_hashes(symbol)]))
     except Exception:  # the kernel did compile, and can be predicted without these names
-        return []
-    return [[Member(*each) for each in parameter] for parameter in stored]
+        return {}
+    return {name: [Member(*each) for each in members] for name, members in stored.items()}
 
 
-def _described(ptx: str, entry: str) -> list[list[Member]]:
+def _described(ptx: str, entry: str) -> dict[str, list[Member]]:
     from gpusim.frontends.dwarf import struct_members
 
-    members = struct_members(ptxas.debug_cubin(ptx, entry), entry)
+    members, variables = struct_members(ptxas.debug_cubin(ptx, entry), entry)
     for name, position, size in re.findall(rf"\s({re.escape(entry)}_param_(\d+))\[(\d+)\]", ptx):
         if int(size) > _MAX_UNUSED_BYTES and len(re.findall(rf"{re.escape(name)}\b", ptx)) == 1:
             members.insert(int(position), [])
-    return members
+    is_complete = len(members) == len(set(re.findall(rf"\s{re.escape(entry)}_param_\d+", ptx)))
+    return variables | {str(at): each for at, each in enumerate(members) if is_complete}
 
 
 def _without_hashes(symbol: str) -> str:

@@ -15,7 +15,7 @@ from gpusim.launch.memory import DeviceMemory
 from gpusim.launch.parameters import Field, Key, parameters_of
 from gpusim.launch.pointers import NOT_GIVEN, POINTER_TYPES, Binder, Binding, home_of
 from gpusim.launch.tensor_map import MAP_BYTES, Fields, TensorMap
-from gpusim.launch.variables import kept_variables
+from gpusim.launch.variables import by_member, kept_variables
 from gpusim.ptx.kernel import Member
 from gpusim.ptx.program import Program, program_of
 
@@ -60,6 +60,9 @@ class Arguments:
         """The tensor maps that were given, by their addresses."""
         given = self._read(args)
         values = {key.field: value for key, value in given}  # a part overrides its whole struct
+        values |= by_member(
+            (k, v) for k, v in given if k.field.name not in self.parameters.declared
+        )
         self.home = home or home_of(values.values())
         """The memory that outlives the launch, if any argument points into one."""
         if self.home:
@@ -144,7 +147,7 @@ class Arguments:
         elif isinstance(value, POINTER_TYPES):
             if (size != 8 or type_name == "f64") and not is_typeless:
                 raise GpusimError(f"--arg {label} is a .{type_name}, not a pointer; give a number")
-            self._write_address(field, self.pointers.bind(field, value).address)
+            self._write_address(field, self.pointers.bind(field, value, label).address)
         elif not (is_typeless and parameters.is_unread(field)):
             self._write(field, scalar_bytes(value, type_name, size, label), label)
 

@@ -9,7 +9,7 @@ from gpusim.errors import GpusimError
 from gpusim.launch.literals import ELEMENT_TYPES
 from gpusim.ptx.idioms import zeroed
 from gpusim.ptx.kernel import Member
-from gpusim.ptx.modifiers import LOADS, space_of, type_of
+from gpusim.ptx.modifiers import LOADS, space_of, type_of, width_bytes
 from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Instruction, Register
 from gpusim.ptx.types import TYPE_BITS
@@ -79,15 +79,21 @@ class Parameters:
         parameter = self.declared.get(self._names.get(name, ""))
         if parameter and (not plus or 0 <= start < parameter.size_bytes):
             return Key(Field(parameter.name, max(start, 0)), bool(plus) and parameter.is_array)
-        # A variable in a namespace has a mangled name, which ends in its length, itself and E.
-        found = [n for n in self.variables if n == given or n.endswith(f"{len(name)}{name}E")]
-        if len(found) == 1:
-            return Key(Field(found[0]))
-        if (struct := text.partition(".")[0]) != text and struct in self._names:
-            return self._member(self._names[struct], struct, text)
+        if variable := self._variable(text):
+            return Key(Field(variable))
+        if (struct := text.partition(".")[0]) != text and (owner := self._owner(struct)):
+            return self._member(owner, struct, text)
         keys = ", ".join([*(self.label(Field(each)) for each in self.declared), *self.variables])
         kernel = self.program.kernel.name
         raise GpusimError(f"--arg {given}: {kernel} has no such argument; it has {keys or 'none'}")
+
+    def _variable(self, name: str) -> str:
+        """One in a namespace has a mangled name, which ends in its length, itself and E."""
+        found = [n for n in self.variables if n == name or n.endswith(f"{len(name)}{name}E")]
+        return found[0] if len(found) == 1 else ""
+
+    def _owner(self, struct: str) -> str:
+        return self._names.get(struct) or self._variable(struct)
 
     def _member(self, parameter: str, struct: str, text: str) -> Key:
         members = {f"{struct}.{each.name}": each for each in self._members(parameter)}
@@ -104,14 +110,20 @@ class Parameters:
 
     def _members(self, name: str) -> tuple[Member, ...]:
         """This may run the compiler, so it serves only keys with a dot, and messages."""
-        is_struct = name in self.declared and self.declared[name].is_array
-        return self.program.kernel.members(self.positions[name]) if is_struct else ()
+        return self.program.kernel.members(self.positions.get(name, name))
 
     def members_in(self, field: Field) -> list[Member]:
         """The members of a struct that one load reads, since it may take several at once."""
-        members = self._members(field.name)
+        members = self._members(field.name) if field.name in self.declared else ()
         end = field.offset + self.scalar_type(field)[1] if members else 0
         return [m for m in members if m.offset < end and field.offset < m.offset + m.size_bytes]
+
+    def members_read(self, variable: str) -> list[Member]:
+        """The members of a variable that the kernel loads at fixed offsets."""
+        loads = ((each, self.program.flow.fixed_address(each)) for each in self._all_loads())
+        spans = [(at.offset, width_bytes(each)) for each, at in loads if at and at.name == variable]
+        members = self._members(variable)
+        return [m for m in members if any(0 <= m.offset - start < size for start, size in spans)]
 
     def position(self, field: Field) -> int | None:
         """That of a parameter, unless the field lies further on in a struct, or is a variable."""
@@ -195,7 +207,7 @@ class Parameters:
                 yield key, value
 
     def _is_array(self, struct: str, path: str) -> bool:
-        members = self._members(self._names.get(struct, ""))
+        members = self._members(self._owner(struct))
         return any(each.name.startswith(f"{path}[") for each in members)
 
 

@@ -13,11 +13,13 @@ from gpusim._util.arrays import Array
 from gpusim.errors import GpusimError
 from gpusim.launch.buffers import Allocation
 from gpusim.launch.interop import Opaque, contiguous, views
-from gpusim.launch.literals import FORMS, Declared, Mapped, Reference
+from gpusim.launch.launch import keyed
+from gpusim.launch.literals import FORMS, Declared, Mapped, Reference, scalar_bytes
 from gpusim.launch.memory import DeviceMemory, Pointer, allocation_of
 from gpusim.launch.parameters import Field, Parameters
 from gpusim.launch.tensor_map import TensorMap
 from gpusim.launch.variables import initial_contents, is_short_constant
+from gpusim.ptx.kernel import Member
 from gpusim.ptx.pointers import Aliases
 from gpusim.ptx.syntax import Variable
 
@@ -81,12 +83,12 @@ class Binder:
             if (position := parameters.position(field)) is not None
         }
 
-    def bind(self, field: Field, value: Any = None) -> Binding:
+    def bind(self, field: Field, value: Any = None, label: str = "") -> Binding:
         """The memory behind a pointer or a variable."""
         if field in self.bound:
             return self.bound[field]
         parameters = self._parameters
-        label, position = parameters.label(field), parameters.position(field)
+        label, position = label or parameters.label(field), parameters.position(field)
         if field in self._followed:
             raise GpusimError(f"--arg {label} leads back to itself; give one of them a buffer")
         self._followed.add(field)
@@ -171,6 +173,7 @@ class Binder:
 
     def _variable(self, variable: Variable, value: Any, position: int) -> Binding:
         name, size = variable.name, variable.size_bytes
+        value = self._assembled(variable, value) if isinstance(value, dict) else value
         is_unset = value is None and variable.initial is None
         if not isinstance(value, POINTER_TYPES) or is_short_constant(variable, value):
             value = initial_contents(variable, value)
@@ -187,6 +190,23 @@ class Binder:
             allocation.dtype, allocation.is_random = None, variable.is_array
             allocation.unknown = NOT_GIVEN
         return binding
+
+    def _assembled(self, variable: Variable, parts: Mapping[Member | None, Any]) -> bytes:
+        """A struct variable from its members, laid over its initialiser or over a whole value."""
+        name, whole = variable.name, parts.get(None, variable.initial)
+        needed = self._parameters.members_read(name) if whole is None else []
+        given = {member.offset for member in parts if member}
+        if missing := [f"{name}.{each.name}" for each in needed if each.offset not in given]:
+            raise GpusimError(f"the kernel also reads {', '.join(missing)}; give each with --arg")
+        data = bytearray(allocation_of(initial_contents(variable, whole), name).copied())
+        for member, value in ((member, value) for member, value in parts.items() if member):
+            label, size = f"{name}.{member.name}", member.size_bytes
+            is_pointer = member.type == "pointer" and isinstance(value, POINTER_TYPES)
+            number = self._entry(value, label) if is_pointer else value
+            data[member.offset : member.offset + size] = scalar_bytes(
+                number, member.type, size, label
+            )
+        return bytes(data)
 
     def _target(self, reference: Reference, label: str) -> Field:
         try:
@@ -262,8 +282,8 @@ def home_of(values: Iterable[Any]) -> DeviceMemory | None:
 
 def _leaves(values: Iterable[Any]) -> Iterator[Any]:
     for value in values:
-        if isinstance(value, list):
-            yield from _leaves(value)
+        if isinstance(value, list | dict):
+            yield from _leaves(keyed(value).values())
         elif isinstance(value, TensorMap):
             yield value.data
         else:

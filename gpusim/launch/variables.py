@@ -11,7 +11,8 @@ from gpusim.errors import GpusimError
 from gpusim.launch.interop import contiguous
 from gpusim.launch.literals import ELEMENT_TYPES, Declared, scalar_bytes
 from gpusim.launch.memory import DeviceMemory, Pointer, allocation_of
-from gpusim.launch.parameters import Field
+from gpusim.launch.parameters import Field, Key
+from gpusim.ptx.kernel import Member
 from gpusim.ptx.modifiers import WRITES_MEMORY
 from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Variable
@@ -35,6 +36,14 @@ def kept_variables(
     return kept
 
 
+def by_member(given: Iterable[tuple[Key, Any]]) -> dict[Field, dict[Member | None, Any]]:
+    """The variables that are given member by member. None is the key of a whole value."""
+    parts: dict[Field, dict[Member | None, Any]] = {}
+    for key, value in given:
+        parts.setdefault(Field(key.field.name), {})[key.member] = value
+    return {field: each for field, each in parts.items() if any(each)}
+
+
 def is_short_constant(variable: Variable, value: Any) -> bool:
     """Whether an array fills only the start of a constant, as ``cudaMemcpyToSymbol`` may."""
     is_constant = variable.space == "const" and isinstance(value, np.ndarray)
@@ -43,8 +52,8 @@ def is_short_constant(variable: Variable, value: Any) -> bool:
 
 def initial_contents(variable: Variable, given: Any = None) -> Array | Declared:
     """A variable's contents: a number, some bytes or its initialiser, and then zeros."""
-    if isinstance(given, np.ndarray):
-        given = contiguous(given, f"--arg {variable.name}").tobytes()
+    if isinstance(given, np.ndarray | np.void):
+        given = contiguous(np.asarray(given), f"--arg {variable.name}").tobytes()
     elif isinstance(given, Number) and variable.is_array:
         raise GpusimError(f"--arg {variable.name} is an array; give @file.npy or f32[N]")
     elif not isinstance(given, bytes | None):

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from gpusim import devices
 from gpusim._util.version import VERSION
 from gpusim.assumptions import Assumption
-from gpusim.codegen.compiler import RegisterAllocation, compile_kernel
-from gpusim.codegen.registers import allocate
+from gpusim.codegen.compiler import compile_kernel
+from gpusim.codegen.registers import RegisterAllocation, allocate
 from gpusim.devices import DeviceLike
 from gpusim.devices.occupancy import occupancy
 from gpusim.engine.parameters import cycles_of
@@ -204,22 +204,22 @@ def _prediction(
     link: LinkTraffic = NO_LINK,
 ) -> Prediction:
     device, totals, sampling = placement.device, simulation.totals, simulation.sampling
-    bounds, overhead = (
+    bounds, counters = (
         summary.bounds_cycles(simulation, placement),
-        cycles_of(device.dispatch.overhead_ns, device),
+        summary.counters(simulation, device),
     )
+    overhead = cycles_of(device.dispatch.overhead_ns, device)
     cycles = overhead + simulation.measurement.cycles
     if not sampling.is_exact:
         cycles = max(cycles, *bounds.values())
-    assumptions = (*subject.assumptions, *simulation.assumptions)
-    counters = summary.counters(simulation, device)
-    if any(link):  # both directions run at once
-        bounds["link"] = cycles_of(max(link) / device.link.bandwidth_gb_s, device)
-        cycles, assumptions = max(cycles, overhead + bounds["link"]), (*assumptions, _MAPPED)
-        counters = link.outside(counters)
     by_operation = summary.stall_cycles(simulation, placement)
     issued = float(simulation.measurement.stats["issued"].sum())
     stalls = {reason: float(each.sum()) / max(issued, 1) for reason, each in by_operation.items()}
+    mean_warps = sum(stalls.values()) * issued / max(cycles - overhead, 1)
+    assumptions = (*subject.assumptions, *simulation.assumptions)
+    if any(link):
+        bounds, counters = link.applied(bounds, counters, device)
+        cycles, assumptions = max(cycles, overhead + bounds["link"]), (*assumptions, _MAPPED)
     limiter, near_ties = summary.limiter(bounds, stalls, cycles, device)
     return Prediction(
         time_us=cycles / device.sm.clock_mhz,
@@ -231,7 +231,7 @@ def _prediction(
         warp_instructions=round(totals[INSTRUCTIONS]),
         machine_instructions=round(issued),
         flops=Flops(round(totals[FP32_FLOPS]), round(totals[FP64_FLOPS])),
-        occupancy=_occupancy(placement, sum(stalls.values()) * issued / max(cycles - overhead, 1)),
+        occupancy=_occupancy(placement, mean_warps),
         counters=counters,
         stalls=stalls,
         lines=summary.line_costs(

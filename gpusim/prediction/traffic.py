@@ -6,6 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpusim.codegen.operations import Unit
+from gpusim.devices import Device
+from gpusim.engine.parameters import cycles_of
 from gpusim.launch.buffers import REGION_BITS
 from gpusim.launch.parameters import Field
 from gpusim.ptx.syntax import Instruction
@@ -29,13 +31,16 @@ class LinkTraffic(NamedTuple):
     read_bytes: float
     written_bytes: float
 
-    def outside(self, counters: Counters) -> Counters:
-        """The counters without these bytes, which the engine took for DRAM's."""
-        return replace(
-            counters,
-            dram_read_bytes=max(counters.dram_read_bytes - round(self.read_bytes), 0),
-            dram_write_bytes=max(counters.dram_write_bytes - round(self.written_bytes), 0),
-        )
+    def applied(
+        self, bounds: dict[str, float], counters: Counters, device: Device
+    ) -> tuple[dict[str, float], Counters]:
+        """Move these bytes from DRAM, where the engine has them, to the link. It is full duplex."""
+        reads = max(counters.dram_read_bytes - round(self.read_bytes), 0)
+        writes = max(counters.dram_write_bytes - round(self.written_bytes), 0)
+        left = (reads + writes) / max(counters.dram_read_bytes + counters.dram_write_bytes, 1)
+        link = cycles_of(max(self) / device.link.bandwidth_gb_s, device)
+        bounds = bounds | {"dram": left * bounds["dram"], "link": link}
+        return bounds, replace(counters, dram_read_bytes=reads, dram_write_bytes=writes)
 
 
 NO_LINK = LinkTraffic(0, 0)

@@ -34,7 +34,7 @@ class Kernel:
     the source, or None where one is not known. ``source_path`` is the file as the user gave it.
     If gpusim compiled it, ``compiled_from`` is its absolute path, ``headers`` are the files that it
     includes, and ``source_code`` is its text where there is no file. ``shared_pointers`` has the
-    positions of OpenCL's ``__local`` parameters. ``read_members`` gives every parameter's members.
+    positions of OpenCL's ``__local`` parameters. ``read_members`` gives the members of all structs.
     """
 
     module: Module
@@ -46,24 +46,27 @@ class Kernel:
     headers: tuple[str, ...] = ()
     source_code: str | None = None
     shared_pointers: tuple[int, ...] = ()
-    read_members: Callable[[], list[list[Member]]] = list
+    read_members: Callable[[], dict[str, list[Member]]] = dict
     _lines: dict[str, list[str]] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
         return f"<Kernel {self.name} from {self.source_path}>"
 
-    def members(self, position: int) -> tuple[Member, ...]:
-        """The scalars in a struct parameter, by offset. The first call compiles the source again.
+    def members(self, struct: int | str) -> tuple[Member, ...]:
+        """The scalars in the parameter at a position or in a variable, by offset.
 
-        There are none for other parameters, or without CUDA source. Those of a union overlap.
-        Bit-fields and 128-bit integers are left out.
+        The first call compiles the source again. There are none without CUDA source. Those of a
+        union overlap. Bit-fields and 128-bit integers are left out.
         """
-        parameters = self.entry.parameters
-        is_known = parameters[position].is_array and len(self._members) == len(parameters)
-        return tuple(self._members[position]) if is_known else ()
+        declared = (
+            self.entry.parameters[struct]
+            if isinstance(struct, int)
+            else self.module.variables.get(struct)
+        )
+        return tuple(self._members.get(str(struct), ())) if declared and declared.is_array else ()
 
     @cached_property
-    def _members(self) -> list[list[Member]]:
+    def _members(self) -> dict[str, list[Member]]:
         return self.read_members()
 
     def place(self, instruction: Instruction) -> str:

@@ -9,7 +9,7 @@ from gpusim._util.jit import compiled
 from gpusim.ptx.modifiers import ATOMIC_OPERATIONS
 from gpusim.ptx.syntax import Instruction, Sink
 from gpusim.trace.semantics import resolve
-from gpusim.trace.semantics.table import HALVES
+from gpusim.trace.semantics.dtypes import HALVES
 
 _ADD, _MIN, _MAX, _EXCH, _CAS, _INC, _DEC, _AND, _OR, _XOR = range(len(ATOMIC_OPERATIONS))
 _SMALLEST_NORMAL = float(np.finfo(np.float32).tiny)

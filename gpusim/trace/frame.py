@@ -17,7 +17,7 @@ from gpusim.trace.faults import Fault
 from gpusim.trace.masks import Mask, Masks
 from gpusim.trace.memory import Locator, Memory
 from gpusim.trace.records import Access
-from gpusim.trace.semantics.table import select
+from gpusim.trace.semantics.lanes import select
 from gpusim.trace.specials import SPECIALS, Geometry
 from gpusim.trace.values import ZERO, Algebra, Sum, Value, evaluate
 

@@ -25,7 +25,7 @@ from gpusim.trace.frame import Frame, Slots
 from gpusim.trace.masks import Mask
 from gpusim.trace.records import Access
 from gpusim.trace.semantics import dtype_of
-from gpusim.trace.semantics.table import HALVES
+from gpusim.trace.semantics.dtypes import HALVES
 from gpusim.trace.values import ZERO, Sum, evaluate
 
 _HINTS = "weak volatile relaxed acquire release acq_rel mmio cta cluster gpu sys nc v2 v4 v8 L1 L2"

@@ -47,3 +47,9 @@ KERNEL scale(Problem p) {
     p.out.data[blockIdx.x * p.strides[1] + threadIdx.x] =
         p.scale * p.in.data[blockIdx.x * p.strides[0] + threadIdx.x];
 }
+
+namespace settings { __constant__ Problem shared; }
+KERNEL scale_by_constant() {
+    const Problem& p = settings::shared;
+    if (ID < p.out.columns) p.out.data[ID * p.strides[1]] = p.scale;
+}

@@ -5,10 +5,8 @@ from typing import NamedTuple
 
 from gpusim.ptx.syntax import Instruction
 from gpusim.ptx.types import TYPE_BITS
-from gpusim.trace.semantics.dtypes import HALVES as HALVES
 from gpusim.trace.semantics.dtypes import dtype_of, element_of
 from gpusim.trace.semantics.lanes import DType, Lanes, Operation, join, split
-from gpusim.trace.semantics.lanes import select as select
 
 
 class Semantics(NamedTuple):

@@ -153,6 +153,13 @@ def test_a_scalar_is_exact_for_a_float_and_as_in_c_for_an_integer():
     assert (float(half), math.ceil(half)) == (5.5, 5)
 
 
+@pytest.mark.parametrize(("count", "expected"), [("9/2", 5), ("(8+1)/2", 4), ("9//2", 4)])
+def test_the_kernel_gets_each_scalar_by_its_type(count, expected):
+    x, y = np.ones(8, np.float32), np.zeros(8, np.float32)
+    gpusim.run(SAXPY, grid="8/32", block=32, args=[count, "(8+1)/2", x, y])
+    assert y.tolist() == [4.5] * expected + [0] * (8 - expected)
+
+
 @pytest.mark.parametrize(
     ("grid", "args", "message"),
     [

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from commands import output, refusal
+from manuals import read_manual, run_examples
 from pytest import approx
 
 import gpusim
-from gpusim import GpusimError
-from gpusim.launch.memory import DeviceMemory
+from gpusim import DeviceMemory, GpusimError
 
 pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="nvcc needs a host compiler")
 
@@ -268,6 +268,14 @@ def test_on_the_command_line(tmp_path):
     assert json.loads(shown)["bounds_us"]["link"] > 0
     fields = "--arg=view.data=f32[4]", "--arg=view.columns=2"
     assert "7" in output("run", *launch, "--kernel=fill", *fields)
+    table = "--arg=count=2", "--arg=rows=[f32[16*count]:random,out]", "--arg=out=f32[32]"
+    shown = output("run", SOURCE, "--kernel=sum_rows", "--grid=count/2", "--block=32", *table)
+    assert "rows[0]" in shown
+
+
+def test_the_manual(monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[1])
+    run_examples(read_manual("memory"))
 
 
 @pytest.mark.parametrize(

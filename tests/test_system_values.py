@@ -41,7 +41,7 @@ class Script:
 
 
 def test_a_file_whose_second_launch_reads_what_the_first_wrote(tmp_path):
-    launch = f'file = "{SOURCE.as_posix()}"\ngrid = 4096\nblock = 256'
+    launch = f'file = "{SOURCE.as_posix()}"\ngrid = "2**20/block.x"\nblock = 256'
     (path := tmp_path / "chain.toml").write_text(f"""
         device = "{A100.name}"
         buffers = {{ index = "i32[1048577]", y = "f32[1048576]" }}
@@ -165,7 +165,7 @@ def test_parts_are_fenced_and_are_predicted_once():
     with pytest.raises(GpusimError, match="out of bounds"):
         s.launch("add", *[s.x.part(0, 8)] * 3, block=1024)
     with pytest.raises(GpusimError, match=r"get buffers from Program\.buffer"):
-        s.launch("count_up", gpusim.launch.memory.DeviceMemory().allocate(128))
+        s.launch("count_up", gpusim.DeviceMemory().allocate(128))
 
 
 names, halves = st.sampled_from("abc"), st.sampled_from([slice(0, 32), slice(32, 64), slice(0, 64)])

@@ -1,6 +1,5 @@
 """``gpusim run``: execute a kernel for its values."""
 
-import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -15,6 +14,7 @@ from gpusim.errors import GpusimError
 
 if TYPE_CHECKING:
     from gpusim import Kernel
+    from gpusim.launch.launch import Launch
 
 
 @click.command()
@@ -39,15 +39,17 @@ def run(
     --arg gave. Files given with @ are never changed.
     """
     from gpusim.cli import saving
+    from gpusim.frontends.binding import bind
+    from gpusim.launch.launch import Launch
     from gpusim.report import values
 
-    args = launch["args"]
-    targets = saving.checked_targets(saves, options.input_files(file, device, args))
+    targets = saving.checked_targets(saves, options.input_files(file, device, launch["args"]))
     with progress_shown():
         loaded = options.load_kernel(
             file, kernel, defines, gpusim.device(device) if device else None
         )
-        keys = list(_buffer_keys(loaded, args, saves))
+        checked = bind(loaded, Launch(**launch)).launch
+        keys = list(_buffer_keys(loaded, checked, saves))
         buffers = gpusim.run(loaded, **launch)
         arrays = {key: buffers[key] for key in keys}
         saving.write([(target, arrays[key]) for key, target in targets.items()])
@@ -61,19 +63,19 @@ def run(
         )
         return
     replaced = {key for key, target in targets.items() if target.existed}
-    blocks, threads = math.prod(launch["grid"]), math.prod(launch["block"])
     click.echo(buffers.printed, nl=False)
-    show([values.heading(loaded.name, blocks, threads)])
+    show([values.heading(loaded.name, checked.blocks, checked.threads)])
     show(values.saved(arrays, saves, replaced) if saves else values.preview(arrays))
 
 
-def _buffer_keys(kernel: "Kernel", args: dict[str, str], saves: Iterable[str]) -> Iterator[str]:
+def _buffer_keys(kernel: "Kernel", launch: "Launch", saves: Iterable[str]) -> Iterator[str]:
     """The keys to save, each checked to name a buffer, or else those of every buffer given."""
     from gpusim.launch.arguments import Arguments
+    from gpusim.launch.launch import keyed
     from gpusim.ptx.program import program_of
     from gpusim.trace.execution import given_buffer
 
-    arguments = Arguments(program_of(kernel), args)
+    arguments = Arguments(program_of(kernel), launch.args)
     for key in saves:
         try:
             given_buffer(arguments, key)
@@ -81,7 +83,7 @@ def _buffer_keys(kernel: "Kernel", args: dict[str, str], saves: Iterable[str]) -
             reason = str(error).removeprefix(f"--arg {key}: ")
             raise GpusimError(f"--save {key}: {reason}") from None
         yield key
-    for key in () if saves else args:
+    for key in () if saves else [*keyed(launch.args), *arguments.pointers.entries]:
         with suppress(GpusimError):
             given_buffer(arguments, key)
             yield key

@@ -25,7 +25,7 @@ FORMAT = 1
 MAX_FILE_BYTES = 16 << 20
 
 _Count = Annotated[int, msgspec.Meta(ge=1)]
-_Shape = int | tuple[int, ...]
+_Shape = int | str | tuple[int | str, ...]
 _Args = dict[str, Any]
 _Macros = dict[str, int | float | bool | str]
 _PART = re.compile(r"([^\[@]+)\[(\d{0,20}):(\d{0,20})\]")
@@ -48,7 +48,7 @@ class _Kernel(_Table):
     name: str | None = None
     args: _Args = {}
     defines: _Macros = {}
-    shared: int = 0
+    shared: int | str = 0
     registers: int | None = None
 
 
@@ -186,23 +186,23 @@ class _Reader:
             self._kernels[name],
             grid=given.grid,
             block=given.block,
-            args={key: self._argument(v, scope) for key, v in (given.args | changed).items()},
+            args=self._argument(args := given.args | changed, scope, args),
             shared=given.shared,
             registers=given.registers,
         )
 
-    def _argument(self, value: Any, scope: _Scope) -> Any:
-        """Text is a buffer's name, unless it is an array as ``--arg`` spells one."""
+    def _argument(self, value: Any, scope: _Scope, others: _Args) -> Any:
+        """A name is a buffer's, or else another argument's. Other text is as ``--arg`` takes it."""
         if isinstance(value, list):
-            return [self._argument(each, scope) for each in value]
+            return [self._argument(each, scope, others) for each in value]
         if isinstance(value, dict):
-            return {name: self._argument(each, scope) for name, each in value.items()}
+            return {name: self._argument(each, scope, others) for name, each in value.items()}
         if not isinstance(value, str):
             return value
-        is_named = value in self._buffers or _PART.fullmatch(value)
-        if not is_named and (value.startswith("@") or "[" in value):
-            return self._beside(value)
-        return self._buffer(value, scope)
+        name = part[1] if (part := _PART.fullmatch(value)) else value
+        is_misspelt = name.isidentifier() and others.get(name, value) == value
+        is_buffer = value in self._buffers or name in self._buffers or is_misspelt
+        return self._buffer(value, scope) if is_buffer else self._beside(value)
 
     def _copied(self, names: str | list[str] | None, scope: _Scope) -> list[Buffer]:
         return [

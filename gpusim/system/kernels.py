@@ -31,7 +31,9 @@ _ALIGN_BYTES = 256  # that of cudaMalloc; a part that starts elsewhere splits it
 class KernelCost:
     """One distinct launch. ``prediction`` is cold, and the warm one is made only if needed."""
 
-    def __init__(self, kernel: Kernel, launch: Launch, device: Device, is_steered: bool) -> None:
+    def __init__(
+        self, kernel: Kernel, launch: Launch, device: Device, is_on_computed: bool
+    ) -> None:
         self.kernel, self._device = kernel, device
         self.prediction, simulation, job = examine(prepare(kernel, device, launch))
         self.traffic = {
@@ -43,7 +45,7 @@ class KernelCost:
         # This holds a copy-on-write fork of the memory. If that has computed contents, a long
         # program could not keep them all, so the warm prediction is made at once.
         self._repeat = [prepare(kernel, device, replace(launch, cache="warm"))]
-        if is_steered:
+        if is_on_computed:
             self.demand(1.0)
 
     def demand(self, warmth: float) -> Demand:
@@ -113,8 +115,8 @@ class Launcher:
                 frozenset(map(self._role, steering)),
             )
             if key not in costs:
-                is_steered = any(each.data is not None for each in steering)
-                costs[key] = KernelCost(deferred.kernel, deferred.launch, device, is_steered)
+                is_on_computed = any(map(self._values.is_computed, steering))
+                costs[key] = KernelCost(deferred.kernel, deferred.launch, device, is_on_computed)
             self._latest = contents, KernelRun(costs[key], self._uses(costs[key]))
         deferred.apply()
         return self._latest[1]

@@ -14,6 +14,7 @@ from gpusim.errors import GpusimError
 from gpusim.frontends.binding import KernelLike, as_kernel
 from gpusim.launch.buffers import REGION_BITS
 from gpusim.launch.launch import Args, Launch, Shape, keyed
+from gpusim.launch.sizes import Size
 from gpusim.ptx.kernel import Kernel
 from gpusim.system.buffers import Buffer, make_buffer
 from gpusim.system.kernels import KernelCost, Launcher, launch_key
@@ -165,7 +166,7 @@ class Stream:
         grid: Shape,
         block: Shape,
         args: Args = None,
-        shared: int = 0,
+        shared: Size = 0,
         registers: int | None = None,
     ) -> None:
         """Launch a kernel as for `gpusim.predict`. A pointer argument may be a `Buffer`.

@@ -23,6 +23,7 @@ class Values:
         self.buffers: dict[int, Buffer] = {}
         """By base address."""
         self._on_host: dict[Buffer, Allocation] = {}
+        self._initial: set[Allocation] = set()
         self._computed: WeakSet[Allocation] = WeakSet()
 
     def pointer(self, buffer: Buffer, position: int | None = None) -> Pointer:
@@ -32,6 +33,7 @@ class Values:
             contents = Mapped(whole.contents) if whole.memory == "zero-copy" else whole.contents
             allocation = self.memory.add(allocation_of(contents, f"buffer {whole.name}"), position)
             self._on_host[whole], self.buffers[allocation.base] = allocation, whole
+            self._initial.add(allocation)
         address = self._on_host[whole].base + buffer.start_bytes
         return Pointer(
             self.memory, address, address + buffer.size_bytes if buffer.is_fenced else None
@@ -62,10 +64,14 @@ class Values:
     def steering(self, launch: DeferredLaunch) -> list[Allocation]:
         """The allocations that decide a launch's addresses and branches, with their contents."""
         allocations = launch.steering()
-        if new := [e for e in allocations if e.data is not None and e not in self._computed]:
+        if new := [e for e in allocations if self.is_computed(e) and e not in self._computed]:
             self._computed.update(new)
             self._free_old_contents()
         return allocations
+
+    def is_computed(self, allocation: Allocation) -> bool:
+        """Whether its contents take room that the program's own declarations do not."""
+        return allocation.data is not None and allocation not in self._initial
 
     def _free_old_contents(self) -> None:
         present = {*self.memory.regions.values(), *self._on_host.values()}

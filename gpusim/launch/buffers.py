@@ -38,10 +38,11 @@ def buffer_address(position: int) -> int:
 
 
 class Pending(NamedTuple):
-    """Contents that nothing has needed yet. They are those of ``compute(*inputs)``."""
+    """Contents that nothing has needed yet. They are those of ``compute(before, *inputs)``."""
 
     compute: Callable[..., "Allocation"]
-    inputs: tuple["Allocation", ...]
+    inputs: tuple["Allocation", ...]  # which are computed first
+    before: "Allocation"  # the state that is replaced, which may not be needed at all
 
 
 @dataclass(eq=False, slots=True, weakref_slot=True)
@@ -85,7 +86,7 @@ class Allocation:
             elif waiting := [each for each in pending.inputs if each.pending]:
                 stack += waiting
             else:
-                last, found = stack[-1], pending.compute(*pending.inputs)
+                last, found = stack[-1], pending.compute(pending.before, *pending.inputs)
                 last.data, last.is_random, last.unknown = found.data, found.is_random, found.unknown
                 last.pending, last._digest = found.pending, found._digest
         return self

@@ -6,8 +6,6 @@ from functools import cached_property
 from numbers import Number
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gpusim.devices import Device
 from gpusim.launch.buffers import Allocation
 from gpusim.launch.launch import Launch, keyed
@@ -89,12 +87,9 @@ class Launcher:
     """A launch with particular buffers, which a program may issue many times."""
 
     def __init__(self, kernel: Kernel, launch: Launch, values: Values) -> None:
-        parameters, args, self._values = (
-            parameters_of(program_of(kernel)),
-            keyed(launch.args),
-            values,
-        )
-        fields = {k: (parameters.key(k).field, v) for k, v in parameters.flattened(args)}
+        self._values, parameters = values, parameters_of(program_of(kernel))
+        given = parameters.flattened(keyed(launch.args))
+        fields = {key: (parameters.key(key).field, value) for key, value in given}
         self._buffers = {field: each for field, each in fields.values() if isinstance(each, Buffer)}
         pointed = {key: values.pointed(v, parameters.position(f)) for key, (f, v) in fields.items()}
         self._deferred = DeferredLaunch(kernel, replace(launch, args=pointed), values.memory)
@@ -109,11 +104,8 @@ class Launcher:
         steering = self._values.steering(deferred)
         contents = tuple((each.base, each.fingerprint()) for each in steering)
         if self._latest is None or self._latest[0] != contents:
-            key = (
-                self._shape,
-                len(keyed(deferred.launch.args)),
-                frozenset(map(self._role, steering)),
-            )
+            variables = len(keyed(deferred.launch.args))  # those that persist are added to them
+            key = self._shape, variables, frozenset(map(self._role, steering))
             if key not in costs:
                 is_on_computed = any(map(self._values.is_computed, steering))
                 costs[key] = KernelCost(deferred.kernel, deferred.launch, device, is_on_computed)
@@ -123,18 +115,12 @@ class Launcher:
 
     def _layout(self) -> Hashable:
         """All that matters of its buffers but their contents: sizes, alignment and overlaps."""
-        starts = [each.start_bytes for each in self._buffers.values()]
-        firsts = list(map(self._bases.index, self._bases))
-        return tuple(
-            (
-                field,
-                each.declaration,
-                first,
-                each.start_bytes - starts[first],
-                starts[first] % _ALIGN_BYTES,
-            )
-            for (field, each), first in zip(self._buffers.items(), firsts, strict=True)
-        )
+        layout, firsts = [], dict[int, tuple[int, int]]()
+        for at, (field, buffer) in enumerate(self._buffers.items()):
+            first, start = firsts.setdefault(self._bases[at], (at, buffer.start_bytes))
+            place = first, start % _ALIGN_BYTES, buffer.start_bytes - start
+            layout.append((field, buffer.declaration, place))
+        return tuple(layout)
 
     def _role(self, steering: Allocation) -> Hashable:
         """Some contents, and where the launch finds them. Zeros are the same in every part."""
@@ -149,11 +135,9 @@ class Launcher:
         found: dict[Hashable, Use] = {}
         for field, each in cost.traffic.items():
             base = self._deferred.bases.get(field, each.base)
-            is_named = not field.name or field in self._deferred.bases
-            named = self._buffers.get(field) or (
-                self._values.buffers.get(base) if is_named else None
-            )
-            buffer = named or (cost, base)
+            is_own = field.name and field not in self._deferred.bases  # the launch's alone
+            named = None if is_own else self._buffers.get(field) or self._values.buffers.get(base)
+            buffer = named or (cost if is_own else None, base)
             _, size_bytes, is_read = found.get(buffer, (buffer, 0, False))
             found[buffer] = Use(
                 buffer, max(size_bytes, each.distinct_bytes), is_read or each.read_bytes > 0
@@ -169,11 +153,9 @@ def launch_key(kernel: Kernel, launch: Launch) -> Hashable:
 
 def _identity(value: Any) -> Hashable:
     """An array is itself. A `Launcher` keeps it alive, so its id is not used again."""
-    if isinstance(value, Buffer):
+    if isinstance(value, Buffer | int | str):
         return value
     if isinstance(value, dict | list | tuple):
-        return tuple((key, _identity(each)) for key, each in keyed(value).items())
-    is_plain = isinstance(value, Number | str | bytes | np.generic) and not isinstance(
-        value, np.void
-    )
-    return (type(value).__name__, value) if is_plain else id(value)
+        named = keyed(value)
+        return (*named, *map(_identity, named.values()))
+    return (type(value).__name__, value) if isinstance(value, Number | bytes) else (id(value),)

@@ -55,7 +55,9 @@ class Values:
         source, target = (host, device) if is_upload else (device, host)
         if source is not target and buffer.size_bytes < whole.size_bytes:
             span = slice(buffer.start_bytes, buffer.start_bytes + buffer.size_bytes)
-            source = target.holding(pending=Pending(partial(_patched, span), (target, source)))
+            source = target.holding(
+                pending=Pending(partial(_patched, span), (source, target), target)
+            )
         if is_upload:
             self.memory.store(source)
         else:
@@ -80,7 +82,7 @@ class Values:
                 allocation.resolved()
 
 
-def _patched(span: slice, target: Allocation, source: Allocation) -> Allocation:
+def _patched(span: slice, target: Allocation, source: Allocation, _: Allocation) -> Allocation:
     if source.fingerprint() == target.fingerprint() or target.unknown:
         return target
     if source.unknown:

@@ -7,12 +7,10 @@ the instructions that feed its stores, on just the allocations that those read.
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from gpusim._util.arrays import Array
 from gpusim.errors import inside
 from gpusim.frontends.binding import bind
 from gpusim.launch.arguments import Arguments
@@ -26,6 +24,7 @@ from gpusim.ptx.kernel import Kernel
 from gpusim.ptx.modifiers import READS_MEMORY, WRITES_MEMORY, width_bytes
 from gpusim.ptx.pointers import LOADED, Root
 from gpusim.ptx.program import Program, program_of
+from gpusim.ptx.syntax import Instruction
 from gpusim.trace.execution import execute
 from gpusim.trace.records import Trace
 from gpusim.trace.taint import described
@@ -51,12 +50,8 @@ class DeferredLaunch:
         self._bound = bind(kernel, self.launch).launch
         arguments = Arguments(program, self._bound.args, home=memory)
         self._program = program = arguments.program
-        kept = (
-            each
-            for each in arguments.buffers.items()
-            if each[1].address >> REGION_BITS in memory.regions
-        )
-        self.bases = {field: binding.allocation.base for field, binding in kept}
+        bases = {field: each.allocation.base for field, each in arguments.buffers.items()}
+        self.bases = {f: base for f, base in bases.items() if base >> REGION_BITS in memory.regions}
         """The allocation behind each pointer that leads into the memory."""
         passed = {each.allocation.base >> REGION_BITS for each in arguments.pointers.bindings}
         self._passed = passed & memory.regions.keys() | {HEAP >> REGION_BITS}
@@ -80,13 +75,11 @@ class DeferredLaunch:
 
     def apply(self) -> None:
         """Have the memory hold what the launch leaves in it. Nothing is computed yet."""
-        regions, written = self._memory.regions, []
+        regions, written = self._memory.regions, {}
         for at in self._within(self._written):
-            inputs = tuple(regions[each] for each in self._within(self._slice(at)[1]))
-            pending = Pending(partial(self._computed, regions[at]), inputs)
-            written.append(regions[at].holding(pending=pending))
-        for allocation in written:
-            self._memory.store(allocation)
+            inputs = tuple(map(regions.__getitem__, self._within(self._slice(at)[1])))
+            written[at] = regions[at].holding(pending=Pending(self._computed, inputs, regions[at]))
+        regions |= written
 
     def _reach(self, roots: Iterable[Root]) -> _Reach:
         fields = [Field(root.name, root.offset) for root in roots]
@@ -113,29 +106,26 @@ class DeferredLaunch:
 
     def _computed(self, before: Allocation, *inputs: Allocation) -> Allocation:
         """What the launch leaves in one allocation. A loop often repeats it on the same inputs."""
-        is_at_hand = before in inputs or not (before.pending or before.unknown)
-        if is_at_hand and before.unknown:
-            return before
-        if not is_at_hand:  # it may be overwritten whole, and then what it held does not matter
+        region, is_at_hand = before.base >> REGION_BITS, not (before.pending or before.unknown)
+        if not is_at_hand and before not in inputs:
             return self._overwritten(before, inputs)
-        region, key = (
-            before.base >> REGION_BITS,
-            [(e.base, e.fingerprint()) for e in (before, *inputs)],
-        )
+        if before.unknown:
+            return before
+        key = [(each.base, each.fingerprint()) for each in (before, *inputs)]
         if region not in self._latest or self._latest[region][0] != key:
             self._latest[region] = key, self._executed(before, inputs)
         return self._latest[region][1]
 
     def _overwritten(self, before: Allocation, inputs: Sequence[Allocation]) -> Allocation:
-        coverage = _Coverage(before, self._slice(before.base >> REGION_BITS)[0])
+        """What an allocation held does not matter if plain stores replace all of it."""
+        stores = self._slice(before.base >> REGION_BITS)[0].output_stores
+        if not before.size_bytes or any(each.opcode != "st" for each in stores):
+            return before.holding(pending=Pending(self._computed, (*inputs, before), before))
+        coverage = _Coverage(before.base, before.size_bytes, stores)
         after = self._executed(before.holding(), inputs, coverage)
-        if after.unknown or coverage.is_whole:
+        if after.unknown or coverage.is_written.all():
             return after
-        if coverage.is_unclear:
-            return before.holding(
-                pending=Pending(partial(self._computed, before), (*inputs, before))
-            )
-        return before.holding(pending=Pending(partial(coverage.merged, after), (before,)))
+        return before.holding(pending=Pending(coverage.merged, (after, before), before))
 
     def _executed(
         self, before: Allocation, inputs: Sequence[Allocation], coverage: "_Coverage | None" = None
@@ -158,38 +148,28 @@ class DeferredLaunch:
             return after
         earlier = (each.reason for each in unknowns if each.reason != NOT_GIVEN)
         reason = f"which {name} computes from {described(arguments, unknowns)}, not given"
-        inherited = next(earlier, None)
-        return before.holding(is_random=True, unknown=inherited or reason)
+        return before.holding(is_random=True, unknown=next(earlier, reason))
 
 
 class _Coverage:
     """Which parts of an allocation some stores have written."""
 
-    def __init__(self, allocation: Allocation, program: Program) -> None:
-        self._base, self._stores = allocation.base, set(program.output_stores)
-        is_plain = all(each.opcode == "st" for each in self._stores)
-        self.is_unclear = not (is_plain and allocation.size_bytes)
-        widths = () if self.is_unclear else map(width_bytes, self._stores)
-        self._unit_bytes = math.gcd(allocation.size_bytes or 1, *widths)
-        units = 0 if self.is_unclear else (allocation.size_bytes or 0) // self._unit_bytes
-        self._is_written = np.zeros(units, bool)
-
-    @property
-    def is_whole(self) -> bool:
-        return not self.is_unclear and bool(self._is_written.all())
+    def __init__(self, base: int, size_bytes: int, stores: Sequence[Instruction]) -> None:
+        self._base, self._stores = base, set(stores)
+        self._unit_bytes = math.gcd(size_bytes, *map(width_bytes, stores))
+        self.is_written = np.zeros(size_bytes // self._unit_bytes, bool)
 
     def add(self, piece: Trace) -> None:
-        for step in () if self.is_unclear else piece.steps:
-            for access in (each for each in step.accesses if each.instruction in self._stores):
-                first = (access.addresses - self._base) // self._unit_bytes
-                first = first[(first >= 0) & (first < len(self._is_written))]
-                for at in range(width_bytes(access.instruction) // self._unit_bytes):
-                    self._is_written[first + at] = True
+        for access in (a for s in piece.steps for a in s.accesses if a.instruction in self._stores):
+            first = (access.addresses - self._base) // self._unit_bytes
+            first = first[(first >= 0) & (first < len(self.is_written))]
+            for at in range(width_bytes(access.instruction) // self._unit_bytes):
+                self.is_written[first + at] = True
 
-    def merged(self, after: Allocation, before: Allocation) -> Allocation:
+    def merged(self, before: Allocation, after: Allocation, _: Allocation) -> Allocation:
         """What was written, and elsewhere what was there before."""
         if before.unknown or after.data is None:
             return before
-        data: Array = before.copied()
-        np.copyto(data, after.data, where=self._is_written.repeat(self._unit_bytes))
+        data = before.copied()
+        np.copyto(data, after.data, where=self.is_written.repeat(self._unit_bytes))
         return before.holding(data)

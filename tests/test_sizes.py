@@ -281,3 +281,20 @@ def test_arguments_in_a_cell():
 def test_a_cell_that_may_have_a_thousands_separator(read, cells, readings):
     with pytest.raises(GpusimError, match=f"times.csv:2: .* could be the {readings}. Write"):
         read(*cells)
+
+
+def test_run_takes_expressions():
+    words = "--grid arg.0/256 --block 256 --arg 0=1025 --arg 1=1/4 --arg 3=f32[arg.0]"
+    assert "5 blocks" in output("run", SAXPY, *words.split())
+
+
+def test_program_files_take_expressions(tmp_path):
+    def time_us(grid):
+        (path := tmp_path / "program.toml").write_text(
+            'device = "t4"\nsteps = [{launch = "k"}]\n[kernels.k]\n'
+            f'file = "{SAXPY.as_posix()}"\ngrid = {grid}\nblock = "256x1"\nshared = "block.x"\n'
+            'args = {0 = 100000, 2 = "f32[arg.0]"}'
+        )
+        return json.loads(output("program", path, "--json"))["time_us"]
+
+    assert time_us('"arg.0/256"') == time_us(391) != time_us(1)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shutil
 import signal
 import socket
@@ -82,6 +83,23 @@ def test_a_sweep_resumes_by_itself_unless_its_kernel_has_changed(kernel, tmp_pat
     stopped()
     kernel.write_text(kernel.read_text() + "\n")
     assert sweep(kernel, LATENCIES[:4], jobs=1).resumed == 0
+
+
+def test_a_damaged_or_full_cache_only_stops_a_sweep_from_resuming(kernel, tmp_path, monkeypatch):
+    monkeypatch.setattr(journal, "cache_folder", lambda name: tmp_path)
+    with at_fraction(0.5, interrupt), pytest.raises(KeyboardInterrupt):
+        sweep(kernel, LATENCIES[:2], jobs=1)
+    (kept,) = tmp_path.glob("*.jsonl")
+    kept.write_bytes(b"\xff" + kept.read_bytes())
+    expected = sweep(kernel, LATENCIES[:2], jobs=1)
+    assert (expected.resumed, len(expected.rows)) == (0, 2)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        found = sweep(kernel, LATENCIES[:2], jobs=1)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert found.rows == expected.rows
 
 
 def test_a_journal_is_never_mixed_with_a_changed_study(kernel, tmp_path):

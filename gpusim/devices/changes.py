@@ -1,14 +1,12 @@
 """Build a device from layers of changed fields, keeping coupled fields true."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from operator import attrgetter
 from typing import Any
 
 import msgspec
 
-from gpusim.devices.schema import FIELDS, by_field, checked, fields, suggestion
+from gpusim.devices.schema import FIELDS, checked
 from gpusim.devices.spec import Device, Origin, l2_cycle
 from gpusim.errors import GpusimError
 
@@ -22,7 +20,6 @@ Values = Mapping[str, Any]
 _LANE_GB_S = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
 """One lane of each generation of PCI Express, after its line code."""
 
-_MULTIPLE = re.compile(r"(\d{1,20}\.?\d*|\.\d+)\s*x")
 _PCIE = ("link.pcie_generation", "link.lanes")
 _ON_CHIP = ("l2.latency_cycles", "l2.far_cycles", "l2.partitions", "dram.path_cycles")
 _L2_CLOCK = ("sm.base_clock_mhz", "l2.base_clock_ratio", "l2.max_clock_mhz")
@@ -37,7 +34,7 @@ class Draft:
 
     def apply(self, layer: Layer) -> None:
         """Set the layer's fields, and move the inherited fields that are coupled to them."""
-        new = {name: checked(name, v) for name, (v, _) in layer.items() if not _is_base(name, v)}
+        new = {name: checked(name, v) for name, (v, _) in layer.items() if not is_base(name, v)}
         if "sm.clock_mhz" in layer and "sm.clock_mhz" not in new:
             new["sm.clock_mhz"] = (self.values | new).get("sm.base_clock_mhz")
         if None in new.values():
@@ -71,44 +68,8 @@ class Draft:
         return msgspec.structs.replace(msgspec.convert(tree, Device), origins=dict(self.origins))
 
 
-def replace(device: Device, changes: Mapping[str, object]) -> Device:
-    """A copy of `device` with `changes`, which are written as for ``--set``."""
-    origin = Origin(kind="assumed", source="set by the user")
-    draft = Draft(fields(device), dict(device.origins))
-    draft.apply({name: (value, origin) for name, value in resolve(device, changes).items()})
-    return draft.build(device.name, device.description)
-
-
-def resolve(
-    device: Device, changes: Mapping[str, object], load: Callable[[Any], Device] | None = None
-) -> dict[str, Any]:
-    """The new value of each field, checked. This is the whole syntax of ``--set``.
-
-    A key is a field, or a pattern such as ``dram.*``. A value is a plain one, a multiple of the
-    device's own such as ``2x``, ``base`` for the SM's clock, or another device to take it from.
-    `load` reads that device.
-    """
-    from gpusim.devices import files  # which builds its devices with `Draft`
-
-    values = {}
-    for name, value in by_field(changes).items():
-        text, own = str(value).strip().lower(), attrgetter(name)(device)
-        boards = files.names() if isinstance(value, str) and text[:1].isalpha() else []
-        if isinstance(value, Device):
-            value = attrgetter(name)(value)
-        elif text in boards or text.endswith(".toml"):
-            value = attrgetter(name)((load or files.device)(str(value).strip()))
-        elif (factor := _MULTIPLE.fullmatch(text)) and type(own) in (int, float):
-            # Rounding to nine decimals makes 1.1 times 3 come to 3.3.
-            value = round(own * float(factor[1]), None if isinstance(own, int) else 9)
-        try:
-            values[name] = "base" if _is_base(name, value) else checked(name, value)
-        except GpusimError as error:
-            raise GpusimError(f"{error}{suggestion(text, boards)}") from None
-    return values
-
-
-def _is_base(name: str, value: object) -> bool:
+def is_base(name: str, value: object) -> bool:
+    """Whether a change selects the base clock."""
     return name == "sm.clock_mhz" and isinstance(value, str) and value.strip().lower() == "base"
 
 

@@ -248,15 +248,19 @@ class Device(Section, frozen=True, kw_only=True):
 
         Values may be text, as on a command line. Coupled fields follow unless they are given too.
         """
-        from gpusim.devices.changes import replace
-
-        return replace(self, changes)
+        return Hooks.replace(self, changes)
 
     @property
     def l2_cycle(self) -> float:
         """One cycle of L2, its network and block dispatch, in SM cycles."""
         sm, l2 = self.sm, self.l2
         return l2_cycle(sm.clock_mhz, sm.base_clock_mhz, l2.base_clock_ratio, l2.max_clock_mhz)
+
+
+class Hooks:
+    """Set by the package, since changing a device takes modules that import this one."""
+
+    replace: Callable[[Device, Mapping[str, object]], Device]
 
 
 def l2_cycle(sm_mhz: float, base_mhz: float, base_ratio: float, max_mhz: float) -> float:

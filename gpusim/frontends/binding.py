@@ -43,12 +43,13 @@ class Bound(NamedTuple):
 
 def configurations(kernel: PythonKernel, args: Args) -> list[Configuration]:
     """The variants of a kernel that its autotuner would try on these arguments."""
+    args = Launch(None, args=args).resolved(kernel.parameter_names).args
     return kernel.configurations(_described(kernel, args))
 
 
 def bind(kernel: Kernel | PythonKernel, launch: Launch, arch: int | None = None) -> Bound:
     """Compile a kernel for a launch and a compute capability, as far as it is not compiled yet."""
-    arrays = {}
+    arrays, launch = {}, launch.resolved(kernel.parameter_names)
     if isinstance(kernel, PythonKernel):
         named = _described(kernel, launch.args)
         for at, name in enumerate(kernel.parameter_names):

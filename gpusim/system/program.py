@@ -107,16 +107,13 @@ class Program:
         predictions = tuple(cost.prediction for cost in self._costs.values())
         return Timeline(self.device.name, machine.env.now, spans, machine.events_us, predictions)
 
-    def _launcher(self, kernel: Kernel, launch: Launch) -> Launcher:
-        key = launch_key(kernel, launch)
-        if (launcher := self._launchers.get(key)) is None:
-            launcher = self._launchers[key] = Launcher(kernel, launch, self._values)
-        return launcher
-
-    def _kernel(self, kernel: KernelLike) -> Kernel:
+    def _launcher(self, kernel: KernelLike, launch: Launch) -> Launcher:
         if kernel not in self._kernels:
             self._kernels[kernel] = as_kernel(kernel, self.device.compute_capability)
-        return self._kernels[kernel]
+        key = launch_key(loaded := self._kernels[kernel], launch)
+        if (launcher := self._launchers.get(key)) is None:
+            launcher = self._launchers[key] = Launcher(loaded, launch, self._values)
+        return launcher
 
     def _host(self, step: Compute | Synchronize) -> None:
         self._refuse_in_graph("the host's work or waiting")
@@ -173,11 +170,8 @@ class Stream:
 
         It finds in its buffers what the launches and copies issued before it have left there.
         """
-        program, launch = (
-            self.program,
-            Launch(grid, block, keyed(args), shared, registers=registers),
-        )
-        program._queue(self.name, program._launcher(program._kernel(kernel), launch))
+        launch = Launch(grid, block, keyed(args), shared, registers=registers)
+        self.program._queue(self.name, self.program._launcher(kernel, launch))
 
     def upload(self, *buffers: Buffer) -> None:
         """Copy each buffer from the host to the GPU. Pageable memory holds up the host."""

@@ -1,7 +1,7 @@
 """Finished predictions on disk, a line for each, from which a killed study resumes."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from io import BytesIO
 from itertools import chain
 from pathlib import Path
@@ -32,22 +32,29 @@ class _Header(msgspec.Struct):
 
 
 class Journal:
-    """The outcomes so far, by the keys of their runs."""
+    """The outcomes so far, by the keys of their runs.
 
-    def __init__(self, file: BinaryIO, fingerprint: str) -> None:
+    One that ``is_cached`` is not the user's, so damage or a full disk only stops it from resuming.
+    """
+
+    def __init__(self, file: BinaryIO, fingerprint: str, is_cached: bool) -> None:
         self.outcomes: dict[str, RunResult] = {}
-        self._file, header = file, _Header(FORMAT, fingerprint)
+        self._file, self._is_cached, header = file, is_cached, _Header(FORMAT, fingerprint)
         file.seek(0)
-        if not (line := file.readline(_MAX_HEADER_BYTES)):
+        line = file.readline(_MAX_HEADER_BYTES)
+        if is_cached and line != msgspec.json.encode(header) + b"\n":
+            line = b""
+            file.truncate(0)
+        if not line:
             self._append(header)
             return
         _check(line, header, file.name)
         for line in file:
-            with suppress(msgspec.DecodeError):  # a line that a kill cut short is done again
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):  # a damaged line is done again
                 key, figures = msgspec.json.decode(line, type=tuple[str, dict[str, Any]])
                 self.outcomes[key] = _outcome(figures)
         if not line.endswith(b"\n"):
-            file.write(b"\n")
+            self._write(b"\n")
 
     def add(self, key: str, outcome: RunResult) -> None:
         """Keep an outcome. Once this returns, it outlives the process."""
@@ -56,8 +63,12 @@ class Journal:
         self._append((key, msgspec.to_builtins(outcome, enc_hook=str) | {"kinds": kinds}))
 
     def _append(self, record: object) -> None:
-        self._file.write(msgspec.json.encode(record) + b"\n")
-        self._file.flush()
+        self._write(msgspec.json.encode(record) + b"\n")
+
+    def _write(self, data: bytes) -> None:
+        with suppress(OSError) if self._is_cached else nullcontext():
+            self._file.write(data)
+            self._file.flush()
 
 
 def _outcome(figures: dict[str, Any]) -> RunResult:
@@ -97,8 +108,11 @@ def journal(path: Path | None, fingerprint: str) -> Iterator[Journal]:
         if path:
             raise GpusimError(f"--journal {path}: {error.strerror}; choose another place") from None
         file = BytesIO()  # a read-only cache only means that the study cannot be resumed
-    with file:
-        yield Journal(file, fingerprint)
+    try:
+        yield Journal(file, fingerprint, is_cached=not path)
+    finally:
+        with suppress(OSError):  # closing retries a write that has already failed
+            file.close()
     if not path:
         with suppress(OSError):
             place.unlink()

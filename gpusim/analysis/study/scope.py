@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from gpusim import devices
 from gpusim.analysis.study.settings import FAMILIES, Held, Settings, Value, plain_value, unwrapped
-from gpusim.devices.changes import resolve
+from gpusim.devices.overrides import resolve
 from gpusim.devices.schema import FIELDS, fields_of
 from gpusim.errors import GpusimError
 from gpusim.launch.launch import BLOCK_SIDES

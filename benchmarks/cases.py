@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import gpusim
 from gpusim.launch.launch import Launch
@@ -27,10 +27,14 @@ class Case(NamedTuple):
         arch = gpusim.device(self.device).compute_capability
         return gpusim.load(KERNELS / f"{self.source}.cu", self.kernel, arch=arch)
 
+    def keywords(self, size: int) -> dict[str, Any]:
+        """The grid, block and args of ``gpusim.predict`` at one size."""
+        at = self.launch.resolved(n=size)
+        return {"grid": at.grid, "block": at.block, "args": at.args}
+
     def predict(self, size: int, exact: bool = False) -> gpusim.Prediction:
         """The prediction at one size."""
-        at = self.launch.resolved(n=size)
-        options = {"grid": at.grid, "block": at.block, "args": at.args, "cache": self.cache}
+        options = self.keywords(size) | {"cache": self.cache}
         return gpusim.predict(self.load(), self.device, exact=exact, **options)
 
 

@@ -44,7 +44,7 @@ def thin(monkeypatch):
 
 def both(name, size, device=SMALL, **changes):
     case = BY_NAME[name]
-    kernel, launch = case.load(), case.launch(size) | changes
+    kernel, launch = case.load(), case.keywords(size) | changes
     sampled, exact = (gpusim.predict(kernel, device, exact=x, **launch) for x in (False, True))
     assert exact.sampling.is_exact
     assert not sampled.sampling.is_exact
@@ -181,7 +181,7 @@ def test_reuse_from_before_the_window_is_found_if_l2_can_hold_it(monkeypatch, l2
     monkeypatch.setattr(window, "_MOST_BLOCKS", 8000)
     case, table = BY_NAME["far_reuse"], 24_000 * 256
     device = SMALL.replace({"l2.size_bytes": l2_bytes})
-    result = gpusim.predict(case.load(), device, **case.launch(400 * table))
+    result = gpusim.predict(case.load(), device, **case.keywords(400 * table))
     assert result.counters.dram_read_bytes == pytest.approx(reads * 4 * table, rel=0.03)
 
 
@@ -246,7 +246,7 @@ def test_an_exact_run_streams_its_trace(monkeypatch):
     kernel = case.load()
     for size in (1000, 100_000, 800_000):  # the first loads the simulator
         tracemalloc.start()
-        gpusim.predict(kernel, SMALL, exact=True, **case.launch(size))
+        gpusim.predict(kernel, SMALL, exact=True, **case.keywords(size))
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.5 * peaks[1]

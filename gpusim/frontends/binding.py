@@ -49,7 +49,9 @@ def configurations(kernel: PythonKernel, args: Args) -> list[Configuration]:
 
 def bind(kernel: Kernel | PythonKernel, launch: Launch, arch: int | None = None) -> Bound:
     """Compile a kernel for a launch and a compute capability, as far as it is not compiled yet."""
-    arrays, launch = {}, launch.resolved(kernel.parameter_names)
+    arrays = {}
+    if isinstance(kernel, PythonKernel) or kernel.shared_pointers:  # their sizes shape the launch
+        launch = launch.resolved(kernel.parameter_names)
     if isinstance(kernel, PythonKernel):
         named = _described(kernel, launch.args)
         for at, name in enumerate(kernel.parameter_names):

@@ -2,43 +2,48 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from gpusim.launch.buffers import REGION_BITS, WINDOWS
 from gpusim.ptx.modifiers import is_integer, space_of, type_of, types_of
-from gpusim.ptx.syntax import Instruction, Register, Special
+from gpusim.ptx.syntax import Instruction, Register
 from gpusim.ptx.types import TYPE_BITS
 from gpusim.trace.clusters import rank_in
 from gpusim.trace.frame import Action, Frame, Slots
 from gpusim.trace.semantics import Semantics, resolve
-from gpusim.trace.specials import TIMERS
+from gpusim.trace.semantics.dtypes import S64
+from gpusim.trace.specials import reads_timer
 from gpusim.trace.values import ONE, ZERO, Algebra, Sum, Value, evaluate
 
 Shortcut = Callable[[Algebra, Sequence[Value]], Value | None]
-"""An instruction's result without leaving the factored form, or None if that cannot be done."""
+"""An instruction's result as a `Sum`, with no array over all lanes; None if that cannot be done."""
 
-_ADDRESS = np.dtype(np.int64)
+_ORDERINGS = {name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")}
+_ORDERINGS |= {"lo": operator.lt, "ls": operator.le, "hi": operator.gt, "hs": operator.ge}
+
+Ordering = Callable[[Any, Any], Any]
 
 
-def decode_arithmetic(instruction: Instruction, slots: Slots, is_steering: bool) -> Action | None:
+def decode_arithmetic(instruction: Instruction, slots: Slots) -> Action | None:
     """The action of a register-to-register instruction, or None if it is not one."""
     sources = instruction.sources
     if len(instruction.destinations) == len(sources) == 1:
         if instruction.opcode in ("cvta", "isspacep") and space_of(instruction) != "generic":
             return _address_conversion(instruction, slots)
-        if isinstance(sources[0], Special) and sources[0].name in TIMERS:
+        if reads_timer(instruction):
             target = slots.destination(instruction.destinations[0])
             return lambda frame: frame.write(target, Sum(frame.instructions))
     if (semantics := resolve(instruction)) is None:
         return None
     inputs = [slots.source(*pair) for pair in zip(sources, semantics.inputs, strict=True)]
-    outputs = [slots.destination(each) for each in instruction.destinations]
+    outputs = slots.outputs(instruction)
     negated = [isinstance(each, Register) and each.negated for each in sources]
     general = _elementwise(semantics, inputs, negated, outputs)
     is_plain = len(outputs) == 1 and not any(negated)
     fits = is_plain and slots.bits[outputs[0]] in (1, 8 * semantics.outputs[0].itemsize)
-    shortcut = _shortcut(instruction, is_steering) if fits else None
+    shortcut = _shortcut(instruction, instruction in slots.program.steering) if fits else None
     return _trying(shortcut, general, inputs, outputs[0]) if shortcut else general
 
 
@@ -75,7 +80,7 @@ def _trying(shortcut: Shortcut, general: Action, inputs: list[int], output: int)
 
 
 def _address_conversion(instruction: Instruction, slots: Slots) -> Action:
-    source = slots.source(instruction.sources[0], _ADDRESS)
+    source = slots.source(instruction.sources[0], S64)
     target = slots.destination(instruction.destinations[0])
     space = space_of(instruction)
     shift = WINDOWS.get(space, 0) * (-1 if "to" in instruction.modifiers else 1)
@@ -106,14 +111,15 @@ def _shortcut(instruction: Instruction, is_steering: bool) -> Shortcut | None:
     others = set(instruction.modifiers).difference(types_of(instruction))
     if not (is_steering and is_integer(instruction)):
         return None
+    bits, signed = TYPE_BITS[name], name[0] == "s"
     if opcode == "setp" and len(others) == 1:
-        return _comparison(others.pop(), TYPE_BITS[name], name[0] == "s")
+        return _comparison(*ordering_of(instruction))
     if opcode == "cvt" and not others:
-        return lambda algebra, values: algebra.exact(values[0], TYPE_BITS[name], name[0] == "s")
+        return lambda algebra, values: algebra.exact(values[0], bits, signed)
     if others <= {"lo", "wide"} and opcode in ("add", "sub", "neg", "mul", "mad"):
-        return _linear(opcode, TYPE_BITS[name], name[0] == "s", "wide" in others)
+        return _linear(opcode, bits, signed, "wide" in others)
     if not others and opcode in ("shl", "shr", "and", "or", "div", "rem"):
-        return _by_constant(opcode, TYPE_BITS[name], name[0] == "s")
+        return _by_constant(opcode, bits, signed)
     return None
 
 
@@ -157,9 +163,11 @@ def _by_constant(opcode: str, bits: int, signed: bool) -> Shortcut:
 
     def shortcut(algebra: Algebra, values: Sequence[Value]) -> Value | None:
         a, b = values
-        if opcode == "or" and isinstance(a, Sum) and isinstance(b, Sum):
+        if not (isinstance(a, Sum) and isinstance(b, Sum)):
+            return None
+        if opcode == "or":
             return _disjoint_or(algebra, a, b)
-        if not (isinstance(a, Sum) and isinstance(b, Sum) and b.is_uniform):
+        if not b.is_uniform:
             return None
         constant = b.offset % (1 << (32 if opcode in ("shl", "shr") else bits))
         if opcode == "shl":
@@ -177,6 +185,7 @@ def _by_constant(opcode: str, bits: int, signed: bool) -> Shortcut:
 
 
 def _masked(algebra: Algebra, a: Sum, constant: int, bits: int) -> Sum | None:
+    """Keeping the low bits is a remainder, and clearing them is rounding down."""
     if constant & (constant + 1) == 0:
         parts = algebra.divide(a, constant + 1)
         return parts and parts[1]
@@ -194,16 +203,14 @@ def _disjoint_or(algebra: Algebra, a: Sum, b: Sum) -> Sum | None:
     return None
 
 
-ORDERINGS = {"lt": operator.lt, "le": operator.le, "gt": operator.gt, "ge": operator.ge}
-ORDERINGS |= {"lo": operator.lt, "ls": operator.le, "hi": operator.gt, "hs": operator.ge}
-ORDERINGS |= {"eq": operator.eq, "ne": operator.ne}
+def ordering_of(test: Instruction) -> tuple[Ordering, int, bool]:
+    """What a ``setp`` of integers tests, on how many bits, and whether those are signed."""
+    name, ordering = type_of(test), next(each for each in test.modifiers if each in _ORDERINGS)
+    return _ORDERINGS[ordering], TYPE_BITS[name], name[0] == "s"
 
 
-def _comparison(name: str, bits: int, signed: bool) -> Shortcut | None:
+def _comparison(holds: Ordering, bits: int, signed: bool) -> Shortcut:
     """Decides a comparison for all lanes at once when the ranges of its sides allow."""
-    if (holds := ORDERINGS.get(name)) is None:
-        return None
-    signed = signed and name not in ("lo", "ls", "hi", "hs")
 
     def shortcut(algebra: Algebra, values: Sequence[Value]) -> Value | None:
         if not (isinstance(values[0], Sum) and isinstance(values[1], Sum)):

@@ -32,18 +32,17 @@ class Update(NamedTuple):
             _swap_vectors(memory, index, np.array(operands), found)
             return found
         for at in range(len(index)):
-            self._element(memory, index[at], operands[at :: len(index)], found[at])
+            # PTX calls the operands b and c. Only ``cas`` has both.
+            b, c = operands[at], operands[at - len(index)]
+            if self.ptx_type in HALVES:
+                self._in_rounds(memory, index[at], b, found[at])
+            elif memory.dtype.kind == "f":  # in global memory, ``add.f32`` flushes subnormals
+                least = _SMALLEST_NORMAL if self.is_global and self.ptx_type == "f32" else 0.0
+                _add_floats(memory, index[at], b, least, found[at])
+            else:
+                code = ATOMIC_OPERATIONS.index(self.operation)
+                _update_integers(code, memory, index[at], b, c, found[at])
         return found
-
-    def _element(self, memory: Array, index: Array, operands: list[Array], found: Array) -> None:
-        if self.ptx_type in HALVES:
-            self._in_rounds(memory, index, operands[0], found)
-        elif memory.dtype.kind == "f":
-            least = _SMALLEST_NORMAL if self.is_global and self.ptx_type == "f32" else 0.0
-            _add_floats(memory, index, operands[0], least, found)
-        else:
-            code = ATOMIC_OPERATIONS.index(self.operation)
-            _update_integers(code, memory, index, operands[0], operands[-1], found)
 
     def _in_rounds(self, memory: Array, index: Array, operand: Array, found: Array) -> None:
         """For types that numba lacks: in each round, the next lane on every address goes."""

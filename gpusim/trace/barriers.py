@@ -13,13 +13,12 @@ from gpusim.trace.collectives import reader
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import ALL, Frame, Slots
 from gpusim.trace.masks import Mask
-from gpusim.trace.values import Sum, evaluate
+from gpusim.trace.semantics.dtypes import PRED, U32
+from gpusim.trace.values import ONE, evaluate
 
 BARRIERS_PER_BLOCK = 16
-_U32 = np.dtype(np.uint32)
 _FORMS = ({"sync"}, {"arrive"}, {"red", "popc"}, {"red", "and"}, {"red", "or"})
-
-_OF_CLUSTER = -1, 0
+_OF_CLUSTER = -1, 0  # the key of the cluster's barrier
 
 Key = tuple[int, int]
 """A barrier's number, and how many threads take part; 0 stands for all."""
@@ -39,13 +38,12 @@ class Barrier:
         is_whole = len(instruction.destinations) == self.reduces
         if not (self._modes in _FORMS and is_whole and 1 <= len(sources) - self.reduces <= 2):
             raise Fault(f"{instruction.mnemonic} is not a supported barrier; check its operands")
-        self._numbers = [
-            slots.source(each, _U32) for each in sources[: len(sources) - self.reduces]
-        ]
+        numbers = sources[:-1] if self.reduces else sources  # the barrier's, and of its threads
+        self._numbers = [slots.source(each, U32) for each in numbers]
         self.is_plain = self._modes == {"sync"} and sources == (Immediate(0),)
         """Whether it is ``__syncthreads()``."""
         if self.reduces:
-            self.vote = reader(sources[-1], np.dtype(bool), slots)
+            self.vote = reader(sources[-1], PRED, slots)
             self._result = slots.destination(instruction.destinations[0])
 
     def groups(self, frame: Frame, mask: Mask) -> Iterator[tuple[Key, Mask]]:
@@ -53,14 +51,14 @@ class Barrier:
         if self._is_of_cluster:
             yield _OF_CLUSTER, mask
             return
-        numbers = [frame.algebra.exact(frame.values[slot], 32, False) for slot in self._numbers]
+        numbers = [frame.exact(slot) for slot in self._numbers]
         rest: Mask | None = mask
         while rest:
             same, key = rest, [0, 0]
             for at, number in enumerate(numbers):
                 key[at] = number.offset
                 if not number.is_uniform:
-                    key[at] = frame.locator.active_bounds(number, same)[0]
+                    key[at] = frame.masks.bounds(number, same)[0]
                     same = frame.masks.split(same, evaluate(number) == key[at])[0] or same
             if key[0] >= BARRIERS_PER_BLOCK:
                 raise Fault(f"there is no barrier {key[0]}; use 0 to {BARRIERS_PER_BLOCK - 1}")
@@ -69,15 +67,14 @@ class Barrier:
 
     def deliver(self, frame: Frame, mask: Mask, yes: Array, voters: Array) -> None:
         """Give the lanes that leave a reducing barrier its result."""
-        result = yes.astype(np.uint32) if "popc" in self._modes else yes > 0
+        outcome = yes == voters if "and" in self._modes else yes > 0
+        result = yes.astype(np.uint32) if "popc" in self._modes else outcome
         frame.mask, frame.needed_elsewhere = mask, ALL
-        frame.write_array(
-            self._result, (yes == voters if "and" in self._modes else result)[:, None]
-        )
+        frame.write_array(self._result, result[:, None])
 
 
 class Waiter(NamedTuple):
-    """Lanes at one barrier instruction, and the basic block at which they will go on."""
+    """Lanes at one barrier instruction, and the position at which they will go on."""
 
     barrier: Barrier
     mask: Mask
@@ -92,6 +89,10 @@ class Barriers:
         self.waiters: dict[Key, list[Waiter]] = {}
         self._passed: dict[Key, Array] = {}  # warps that arrived without waiting
 
+    def waiting(self) -> list[Waiter]:
+        """The waiters at all barriers."""
+        return [each for group in self.waiters.values() for each in group]
+
     def arrive(self, waiter: Waiter) -> None:
         """Note that some lanes have reached a barrier."""
         for key, mask in waiter.barrier.groups(self._frame, waiter.mask):
@@ -105,8 +106,8 @@ class Barriers:
         released: list[Waiter] = []
         for key in list(self.waiters):
             group = self.waiters.pop(key)
-            elsewhere = others + [each.mask for rest in self.waiters.values() for each in rest]
-            is_open = self._is_open(key, group, elsewhere + [each.mask for each in released])
+            elsewhere = others + [each.mask for each in self.waiting() + released]
+            is_open = self._is_open(key, group, elsewhere)
             released += self._let_through(key, group, is_open)
         return released
 
@@ -114,17 +115,15 @@ class Barriers:
         """In which blocks a barrier is complete. Threads that have exited do not hold it."""
         nobody = np.zeros((1, 1), bool)
         busy = sum((mask.warps for mask in elsewhere), nobody)
-        if key == _OF_CLUSTER:
-            return in_whole_cluster(self._frame, np.asarray(~busy.any(axis=1)))
         if not key[1]:
-            return np.asarray(~busy.any(axis=1))
+            all_here = np.asarray(~busy.any(axis=1))
+            return in_whole_cluster(self._frame, all_here) if key == _OF_CLUSTER else all_here
         present = (sum((each.mask.warps for each in group), nobody) & ~busy).sum(axis=1)
         passed = self._passed.get(key, 0)
         needed = -(-key[1] // self._frame.warp_size)
         is_open: Array = (present > 0) & (present + passed >= needed)
-        self._passed[key] = np.where(
-            is_open, np.maximum(present + passed - needed, 0).clip(max=passed), passed
-        )
+        surplus = np.maximum(present + passed - needed, 0).clip(max=passed)
+        self._passed[key] = np.where(is_open, surplus, passed)
         return is_open
 
     def _let_through(self, key: Key, group: list[Waiter], is_open: Array) -> Iterator[Waiter]:
@@ -132,10 +131,9 @@ class Barriers:
         voters = [each for each in group if each.barrier.reduces]
         yes = sum((each.barrier.vote(frame) & each.mask.lanes).sum(axis=1) for each in voters)
         present = sum(each.mask.lanes.sum(axis=1) for each in voters)
+        may_go = ONE if is_open.all() else is_open[:, None]
         for waiter in group:
-            going, staying = frame.masks.split(
-                waiter.mask, Sum(1) if is_open.all() else is_open[:, None]
-            )
+            going, staying = frame.masks.split(waiter.mask, may_go)
             if staying:
                 self.waiters.setdefault(key, []).append(waiter._replace(mask=staying))
             if going:

@@ -12,13 +12,13 @@ from gpusim.ptx.syntax import Instruction, Symbol
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Action, Frame, Slots
 from gpusim.trace.printf import Reader, formatted, string_at
+from gpusim.trace.semantics.dtypes import S64
 
 MAX_PRINTS = 1 << 20
 """How many times ``printf`` may be called in one run."""
 
 _HEAP_ALIGN_BYTES = 16  # as CUDA's malloc promises
 _HEAP_HEADER_BYTES = 256  # keeps the first allocation on a line's edge
-_NUMBER = np.dtype(np.int64)
 
 
 def refusing(message: str) -> Action:
@@ -30,22 +30,22 @@ def refusing(message: str) -> Action:
     return action
 
 
-def decode_call(call: Instruction, slots: Slots, is_computed: bool) -> Action | None:
+def decode_call(call: Instruction, slots: Slots) -> Action | None:
     """The action of a call that was not inlined."""
     target, arguments = target_of(call), arguments_of(call)
     name = target.name if isinstance(target, Symbol) else ""
     count, function = _FUNCTIONS.get(name, (0, None))
     if function is None or len(arguments) != count:
         return refusing(_refusal(name))
-    inputs = [slots.source(each, _NUMBER) for each in arguments]
-    outputs = [slots.destination(each) for each in call.destinations]
+    inputs = [slots.source(each, S64) for each in arguments]
+    outputs = slots.outputs(call)
 
     def action(frame: Frame) -> None:
         result = function(frame, *(frame.active(frame.values[slot]) for slot in inputs))
         for slot in outputs:
             frame.write_active(slot, result.astype(f"u{frame.bits[slot] // 8}"))
 
-    return action if is_computed or function is _fail else None
+    return action if slots.is_computed(call) or function is _fail else None
 
 
 def _refusal(name: str) -> str:
@@ -57,9 +57,8 @@ def _refusal(name: str) -> str:
 
 
 def _readers(frame: Frame) -> list[Reader]:
-    """For each active lane, what reads the memory that it sees."""
-    lanes = np.argwhere(np.broadcast_to(frame.mask.lanes, frame.shape))
-    return [Reader(frame.memory, row, thread) for row, thread in lanes.tolist()]
+    """A reader of memory for each active lane."""
+    return [Reader(frame.memory, *lane) for lane in np.argwhere(frame.active_lanes).tolist()]
 
 
 def _print(frame: Frame, formats: Array, arguments: Array) -> Array:

@@ -14,16 +14,16 @@ from gpusim.launch.launch import Launch
 from gpusim.ptx.syntax import Instruction
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Action, Frame, Slots
+from gpusim.trace.semantics.dtypes import S64, U32
 from gpusim.trace.values import Sum, evaluate
 
 OPCODES = frozenset({"mapa", "getctarank"})
 
 _RANK_SHIFT, _RANK_MASK = 26, 31  # above the largest shared memory, within a 32-bit address
-_ADDRESS, _U32 = np.dtype(np.int64), np.dtype(np.uint32)
 
 
 def by_cluster(launch: Launch, start: int, stop: int) -> Array:
-    """Some of a launch's blocks, counted cluster by cluster."""
+    """The ids of the blocks from ``start`` up to ``stop``, when listed cluster by cluster."""
     index = np.arange(start, min(stop, launch.blocks))
     cluster, rank = np.divmod(index, math.prod(launch.cluster))
     outer = np.unravel_index(cluster, launch.clusters, order="F")
@@ -36,7 +36,7 @@ def in_whole_cluster(frame: Frame, truth: Array) -> Array:
     """For each block, whether something holds in all blocks of its cluster."""
     if not frame.geometry.has_whole_clusters or len(truth) == 1:
         return truth
-    size = math.prod(frame.geometry.launch.cluster)
+    size = frame.geometry.cluster_size
     return np.repeat(truth.reshape(-1, size).all(axis=1), size)
 
 
@@ -47,7 +47,7 @@ def rank_in(frame: Frame, address: Array) -> Array:
 
 
 def without_rank(frame: Frame, address: Sum) -> tuple[Sum, Array | None]:
-    """A generic address as its owner knows it, and how many rows of the batch away that is."""
+    """A generic address with no rank in it, and how many rows of the batch away its owner is."""
     (low, high), window = address.bounds, WINDOWS["shared"]
     if high < window + (1 << _RANK_SHIFT) or low >= window + (1 << REGION_BITS):
         return address, None
@@ -60,13 +60,11 @@ def without_rank(frame: Frame, address: Sum) -> tuple[Sum, Array | None]:
 
 def receiving_rows(frame: Frame, row: int, receivers: int) -> list[int]:
     """The blocks that a multicast from one reaches. With no mask, that is itself."""
-    ranks = [rank for rank in range(receivers.bit_length()) if receivers >> rank & 1]
-    size = math.prod(frame.geometry.launch.cluster)
+    size = frame.geometry.cluster_size
     if receivers >> size:
         raise Fault(f"its mask names a block outside the cluster of {size}; check the mask")
-    return [
-        row - row % size + rank if frame.geometry.has_whole_clusters else row for rank in ranks
-    ] or [row]
+    rows = [row - row % size + rank for rank in range(size) if receivers >> rank & 1] or [row]
+    return rows if frame.geometry.has_whole_clusters else [row] * len(rows)
 
 
 def decode_cluster(instruction: Instruction, slots: Slots) -> Action | None:
@@ -75,18 +73,18 @@ def decode_cluster(instruction: Instruction, slots: Slots) -> Action | None:
     is_whole = len(instruction.destinations) == 1 and len(sources) == 1 + maps
     if instruction.opcode not in OPCODES or not is_whole:
         return None
-    source, last = slots.source(sources[0], _ADDRESS), slots.source(sources[-1], _U32)
+    source, last = slots.source(sources[0], S64), slots.source(sources[-1], U32)
     target = slots.destination(instruction.destinations[0])
-    dtype = _ADDRESS if slots.bits[target] == 64 else _U32
+    dtype = S64 if slots.bits[target] == 64 else U32
 
     def action(frame: Frame) -> None:
         address = evaluate(frame.algebra.lift(frame.values[source]))
         if not maps:
             frame.write_array(target, rank_in(frame, address).astype(dtype))
             return
-        if frame.greatest(last) >= (size := math.prod(frame.geometry.launch.cluster)):
+        if frame.greatest(last) >= (size := frame.geometry.cluster_size):
             raise Fault(f"it names a block outside the cluster of {size}; see __cluster_dims__")
-        field = frame.algebra.array(frame.values[last], _U32).astype(np.int64) + 1 & _RANK_MASK
+        field = frame.array(last, U32).astype(np.int64) + 1 & _RANK_MASK
         mapped = address & ~(_RANK_MASK << _RANK_SHIFT) | field << _RANK_SHIFT
         frame.write_array(target, mapped.astype(dtype))
 

@@ -10,13 +10,12 @@ from gpusim.ptx.modifiers import type_of
 from gpusim.ptx.syntax import Instruction, Operand, Register
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Action, Frame, Slots
-from gpusim.trace.semantics import dtype_of
-
-_U32, _BOOL = np.dtype(np.uint32), np.dtype(bool)
+from gpusim.trace.semantics.dtypes import PRED, U32, dtype_of
 
 Reader = Callable[[Frame], Array]
-Collective = Callable[..., tuple[Array, ...]]
-"""From the modifiers, the active lanes and the operands, all as (blocks, warps, lanes)."""
+_Results = tuple[Array, ...]
+Collective = Callable[..., _Results]
+"""Takes the modifiers, the active lanes and the operands. Arrays are (blocks, warps, lanes)."""
 
 
 def decode_collective(instruction: Instruction, slots: Slots) -> Action | None:
@@ -30,7 +29,7 @@ def decode_collective(instruction: Instruction, slots: Slots) -> Action | None:
     if len(instruction.sources) != count + ("sync" in instruction.modifiers):
         return None
     readers = operand_readers(instruction, slots)
-    outputs = [slots.destination(each) for each in instruction.destinations]
+    outputs = slots.outputs(instruction)
 
     def action(frame: Frame) -> None:
         is_narrow = instruction.opcode not in ("shfl", "elect") and name != "pred"
@@ -45,9 +44,9 @@ def decode_collective(instruction: Instruction, slots: Slots) -> Action | None:
 
 
 def operand_readers(instruction: Instruction, slots: Slots) -> list[Reader]:
-    """Read the operands of a warp-wide instruction. Its member mask comes last."""
-    first = _BOOL if instruction.opcode == "vote" else dtype_of(type_of(instruction) or "b32")
-    dtypes = [first, _U32, _U32, _U32]
+    """A reader for each operand of a warp-wide instruction. Its member mask comes last."""
+    first = PRED if instruction.opcode == "vote" else dtype_of(type_of(instruction) or "b32")
+    dtypes = [first, U32, U32, U32]
     return [reader(*pair, slots) for pair in zip(instruction.sources, dtypes, strict=False)]
 
 
@@ -61,8 +60,8 @@ def reader(operand: Operand, dtype: np.dtype[Any], slots: Slots) -> Reader:
     """Reads an operand as an array."""
     slot = slots.source(operand, dtype)
     if isinstance(operand, Register) and operand.negated:
-        return lambda frame: ~frame.algebra.array(frame.values[slot], dtype)
-    return lambda frame: frame.algebra.array(frame.values[slot], dtype)
+        return lambda frame: ~frame.array(slot, dtype)
+    return lambda frame: frame.array(slot, dtype)
 
 
 def _by_warp(array: Array, frame: Frame) -> Array:
@@ -73,9 +72,8 @@ def _by_warp(array: Array, frame: Frame) -> Array:
 
 def _by_thread(array: Array, frame: Frame) -> Array:
     size = frame.warp_size
-    return np.broadcast_to(array, (len(array), frame.shape[1] // size, size)).reshape(
-        len(array), -1
-    )
+    whole = np.broadcast_to(array, (len(array), frame.shape[1] // size, size))
+    return whole.reshape(len(array), -1)
 
 
 def _lane_bits(active: Array) -> Array:
@@ -83,13 +81,10 @@ def _lane_bits(active: Array) -> Array:
 
 
 def _ballot(truth: Array) -> Array:
-    ballot: Array = (truth * _lane_bits(truth)).sum(axis=2, keepdims=True, dtype=np.uint32)
-    return ballot
+    return np.asarray((truth * _lane_bits(truth)).sum(axis=2, keepdims=True, dtype=np.uint32))
 
 
-def _shuffle(
-    mode: str, active: Array, a: Array, b: Array, c: Array, *_: Array
-) -> tuple[Array, ...]:
+def _shuffle(mode: str, active: Array, a: Array, b: Array, c: Array, *_: Array) -> _Results:
     """On a warp wider than 32 lanes, each group of 32 shuffles on its own."""
     size = active.shape[2]
     lane, group = np.arange(size) % 32, np.arange(size) // 32 * 32
@@ -109,7 +104,7 @@ def _shuffle(
 def _vote(mode: str, active: Array, truth: Array, members: Array | None = None) -> tuple[Array]:
     yes: Any
     no: Any
-    if active.shape[2] > 32:
+    if active.shape[2] > 32:  # too many lanes for a ballot
         yes, no = ((active & side).any(axis=2, keepdims=True) for side in (truth, ~truth))
     else:
         voters = np.uint32(0xFFFFFFFF) if members is None else members
@@ -123,7 +118,7 @@ def _peers(active: Array, members: Array) -> Array:
     return np.asarray(active[:, :, None, :] & (members[..., None] & _lane_bits(active) != 0))
 
 
-def _match(mode: str, active: Array, a: Array, members: Array) -> tuple[Array, ...]:
+def _match(mode: str, active: Array, a: Array, members: Array) -> _Results:
     peers, bits = _peers(active, members), _lane_bits(active)
     equal = (peers & (a[..., None] == a[:, :, None, :])) @ bits
     if mode == "any":

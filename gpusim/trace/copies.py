@@ -5,18 +5,15 @@ import numpy as np
 from gpusim._util.arrays import Array
 from gpusim.launch.buffers import WINDOWS, elements
 from gpusim.ptx.modifiers import ATOMIC_OPERATIONS, type_of, width_bytes
-from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Instruction
 from gpusim.trace.clusters import receiving_rows
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Frame, Slots
 from gpusim.trace.records import Access, Extent
-from gpusim.trace.semantics import dtype_of
+from gpusim.trace.semantics.dtypes import S32, U32, dtype_of
 from gpusim.trace.tensor_maps import Box, box_at
 from gpusim.trace.transfers import AddressOperand, Transfer, can_update
 from gpusim.trace.values import ZERO, evaluate
-
-_U32, _S32 = np.dtype(np.uint32), np.dtype(np.int32)
 
 
 def swizzled(addresses: Array, swizzle_bytes: Array | int) -> Array:
@@ -27,19 +24,15 @@ def swizzled(addresses: Array, swizzle_bytes: Array | int) -> Array:
 class LimitedRead:
     """The read of a ``cp.async``. It may take only its first bytes, and fills up with zeros."""
 
-    def __init__(self, instruction: Instruction, program: Program, slots: Slots, moves_data: bool):
-        self._instruction, self._moves_data = instruction, moves_data
-        self._whole = Transfer(instruction, program, slots, moves_data)
-        self._pointer, self._width = (
-            AddressOperand(instruction, program, slots),
-            width_bytes(instruction),
-        )
-        limits = [slots.source(each, _U32) for each in instruction.sources[1:]]
-        self._limit = limits[0] if limits else slots.constant(self._width)
-        self._outputs = [slots.destination(each) for each in instruction.destinations]
+    def __init__(self, instruction: Instruction, slots: Slots) -> None:
+        self._instruction, self._moves_data = instruction, slots.is_computed(instruction)
+        self._whole, self._width = Transfer(instruction, slots), width_bytes(instruction)
+        limits = [slots.source(each, U32) for each in instruction.sources[1:]]
+        self._limit = limits[0] if limits else slots.new(self._width)
+        self._outputs = slots.outputs(instruction)
 
     def __call__(self, frame: Frame) -> None:
-        limit = frame.algebra.exact(frame.values[self._limit], 32, False)
+        limit = frame.exact(self._limit)
         if limit.bounds[0] >= self._width:
             self._whole(frame)
             return
@@ -56,36 +49,33 @@ class LimitedRead:
                     read(frame)
 
     def _read_partly(self, frame: Frame) -> None:
-        address = self._pointer(frame)[0]
-        frame.locator.locate(address, frame.mask, 1)
+        address = self._whole.pointer(frame)[0]
+        frame.locate(address, 1)
         if not frame.memory.for_values:
             frame.accesses.append(Access(self._instruction, "global", address, frame.mask))
         if not self._moves_data:
             return
-        starts, sizes = frame.active(address), frame.active(frame.values[self._limit], _U32)
+        starts, sizes = frame.active(address), frame.active(frame.values[self._limit], U32)
         data = np.zeros((len(starts), self._width), np.uint8)
         for lane, (start, size) in enumerate(zip(starts.tolist(), sizes.tolist(), strict=True)):
             data[lane, :size] = frame.memory.span(start, size, 0)
-        for slot, words in zip(self._outputs, data.view(_U32).T, strict=False):
+        for slot, words in zip(self._outputs, data.view(U32).T, strict=False):
             frame.write_active(slot, words)
 
 
 class BulkTransfer:
     """The read or the write of a bulk or tensor copy. Few lanes run one, so each goes alone."""
 
-    def __init__(self, instruction: Instruction, program: Program, slots: Slots, moves_data: bool):
-        self._instruction, self._moves_data = instruction, moves_data
-        self._is_read, self._pointer = (
-            "read" in instruction.opcode,
-            AddressOperand(instruction, program, slots),
-        )
-        self._corner = [slots.source(each, _S32) for each in instruction.coordinates]
+    def __init__(self, instruction: Instruction, slots: Slots) -> None:
+        self._instruction, self._moves_data = instruction, slots.is_computed(instruction)
+        self._is_read = "read" in instruction.opcode
+        self._pointer = AddressOperand(instruction, slots)
+        self._corner = [slots.source(each, S32) for each in instruction.coordinates]
         operands = (*instruction.sources[1:], *instruction.destinations)
         if len(operands) != 4 - self._is_read:
             raise Fault(f"{instruction.mnemonic} has the wrong number of operands")
-        self._size, self._swizzle, self._data, self._receivers = (
-            slots.source(each, _U32) for each in (*operands, None)[:4]
-        )
+        inputs = [slots.source(each, U32) for each in (*operands, None)[:4]]
+        self._size, self._swizzle, self._data, self._receivers = inputs
         self._operation = next((m for m in instruction.modifiers if m in ATOMIC_OPERATIONS), "")
 
     def __call__(self, frame: Frame) -> None:
@@ -93,23 +83,21 @@ class BulkTransfer:
             self._tensor(frame, box_at(frame, self._pointer))
             return
         address, hops = self._pointer(frame)
-        size = frame.algebra.exact(frame.values[self._size], 32, False)
+        size = frame.exact(self._size)
         if not (most := frame.greatest(self._size)):
             frame.in_flight[self._data] = [np.zeros(0, np.uint8)] * len(frame.active_rows())
             return
-        frame.locator.locate(frame.algebra.add(address, size).plus(-1), frame.mask, 1)
-        for buffer, mask in frame.locator.locate(address, frame.mask, 8):
+        frame.locate(frame.algebra.add(address, size).plus(-1), 1)  # checks the last byte
+        for buffer, mask in frame.locate(address, 8):
             if buffer.space not in WINDOWS and not frame.memory.for_values:
-                frame.accesses.append(
-                    Access(self._instruction, "global", address, mask, Extent(most))
-                )
+                access = Access(self._instruction, "global", address, mask, Extent(most))
+                frame.accesses.append(access)
         if self._moves_data:
-            rows = frame.active_rows() + (0 if hops is None else frame.active(hops))
-            self._move(frame, rows, frame.active(address), frame.active(size))
+            self._move(frame, frame.active_rows(hops), frame.active(address), frame.active(size))
 
     def _move(self, frame: Frame, rows: Array, starts: Array, sizes: Array) -> None:
-        swizzle, moved = frame.greatest(self._swizzle), []
-        masks = frame.active(frame.values[self._receivers], _U32)
+        swizzle, name, moved = frame.greatest(self._swizzle), type_of(self._instruction), []
+        masks = frame.active(frame.values[self._receivers], U32)
         lanes = zip(*(each.tolist() for each in (rows, starts, sizes, masks)), strict=True)
         for lane, (row, start, size, receivers) in enumerate(lanes):
             index = swizzled(np.arange(start, start + size), swizzle) - start
@@ -120,9 +108,7 @@ class BulkTransfer:
             data = frame.in_flight[self._data][lane] if has_data else np.zeros(size, np.uint8)
             for to in receiving_rows(frame, row, receivers):
                 memory = frame.memory.span(start, size, to, writing=True)
-                self._write(
-                    frame, memory, index.clip(0, size - 1), data, type_of(self._instruction)
-                )
+                self._write(frame, memory, index.clip(0, size - 1), data, name)
         if self._is_read:
             frame.in_flight[self._data] = moved
 
@@ -143,20 +129,18 @@ class BulkTransfer:
         if len(self._corner) != len(box.sizes):
             raise Fault(f"its tensor map has {len(box.sizes)} dimensions; give it one that fits")
         algebra = frame.algebra
-        corner = [algebra.exact(frame.values[slot], 32, True) for slot in self._corner]
+        corner = [frame.exact(slot, signed=True) for slot in self._corner]
         if not frame.memory.for_values:
             address = box.fields["global_address", 0]
             for start, stride in zip(corner, box.strides, strict=True):
                 address = algebra.add(address, algebra.multiply(start, stride))
-            frame.accesses.append(
-                Access(self._instruction, "global", address, frame.mask, box.extent)
-            )
+            access = Access(self._instruction, "global", address, frame.mask, box.extent)
+            frame.accesses.append(access)
         if self._moves_data:
             corners = np.array([frame.active(each) for each in corner]).T.tolist()
             lanes = enumerate(zip(frame.active_rows().tolist(), corners, strict=True))
-            frame.in_flight[self._data] = [
-                self._move_box(frame, box, at, *each) for at, each in lanes
-            ]
+            moved = [self._move_box(frame, box, at, *each) for at, each in lanes]
+            frame.in_flight[self._data] = moved
 
     def _move_box(self, frame: Frame, box: Box, lane: int, row: int, corner: list[int]) -> Array:
         """Elements outside the tensor are read as zeros, and are not written."""

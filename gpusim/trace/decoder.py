@@ -23,6 +23,7 @@ from gpusim.trace.frame import ALL, Action, Frame, Slots
 from gpusim.trace.masks import Mask
 from gpusim.trace.matrices import decode_matrix, matrix_transfer
 from gpusim.trace.mbarriers import Mbarrier
+from gpusim.trace.semantics.dtypes import S64, U32
 from gpusim.trace.taint import Taint
 from gpusim.trace.tensor_maps import MapOperation
 from gpusim.trace.transfers import Transfer
@@ -35,7 +36,7 @@ NO_EFFECT = frozenset(
 )
 """Lanes run in program order over one coherent memory, so these change no value."""
 
-_ACCESS_KINDS: dict[str, Callable[[Instruction, Program, Slots, bool], Action]] = {
+_ACCESS_KINDS: dict[str, Callable[[Instruction, Slots], Action]] = {
     **dict.fromkeys(("ldmatrix", "stmatrix"), matrix_transfer),
     **dict.fromkeys(BULK, BulkTransfer),
     "copy.read": LimitedRead,
@@ -53,23 +54,22 @@ class DecodedBlock:
     actions: list[tuple[Action, Instruction]]
     route: Router
     barrier: Barrier | None
-    syncs_warp: bool
-    warp_sync: WarpSync | None
+    syncs_warp: bool  # it holds some ``.sync`` instruction
+    warp_sync: WarpSync | None  # it is one, which other branches may execute together with it
 
 
 class Decoder:
     """Decodes a whole kernel: for its values, or only as far as addresses and branches need."""
 
     def __init__(self, program: Program, arguments: Arguments, for_values: bool) -> None:
-        self._program, self._for_values = program, for_values
-        self.slots = Slots(program, arguments)
-        self.taint = Taint(program, arguments, self.slots)
-        flow = program.flow
+        self._program, flow = program, program.flow
+        self.slots = Slots(program, arguments, for_values)
+        self.taint = Taint(self.slots)
         counted = set(flow.loops).difference(retries(program).values())
         self._loop_exits = {block for loop in counted for block in flow.exits(loop)}
         inductions = map(program.induction, flow.loops)
         self._tests = {test for each in inductions for test in each.tests or each.counters}
-        self.blocks = {index: self._block(block) for index, block in flow.blocks.items()}
+        self.blocks = [self._block(block) for block in flow.blocks.values()]
 
     def error(self, instruction: Instruction, fault: object) -> GpusimError:
         """A fault, with its place."""
@@ -85,11 +85,10 @@ class Decoder:
             syncs = any(map(syncs_warp, block.instructions))
             may_diverge = instruction in self._program.partners
             warp_sync = WarpSync(instruction, self.slots) if may_diverge else None
-            return DecodedBlock(
-                block, actions, self._router(instruction), barrier, syncs, warp_sync
-            )
+            route = self._router(instruction)
         except Fault as fault:
             raise self.error(instruction, fault) from None
+        return DecodedBlock(block, actions, route, barrier, syncs, warp_sync)
 
     def _actions(self, instruction: Instruction, leaves_loop: bool) -> list[Action | None]:
         if is_jump(instruction) or is_barrier(instruction):
@@ -112,16 +111,15 @@ class Decoder:
     def _effects(self, instruction: Instruction) -> list[Action]:
         if instruction.opcode in NO_EFFECT or instruction.mnemonic == "bar.warp.sync":
             return []
-        is_computed = self._for_values or instruction in self._program.steering
         decode = self._access if instruction.opcode in ACCESSES else self._computation
-        actions = (*decode(instruction, is_computed), self.taint.propagation(instruction))
+        actions = (*decode(instruction), self.taint.propagation(instruction))
         return [each for each in actions if each]
 
-    def _access(self, instruction: Instruction, moves_data: bool) -> list[Action | None]:
-        kind = _ACCESS_KINDS.get(instruction.opcode, Transfer)
-        transfer = kind(instruction, self._program, self.slots, moves_data)
+    def _access(self, instruction: Instruction) -> list[Action | None]:
+        transfer = _ACCESS_KINDS.get(instruction.opcode, Transfer)(instruction, self.slots)
         base, space = instruction.address and instruction.address.base, space_of(instruction)
-        if space in ("const", "param") and not (moves_data or isinstance(base, Register)):
+        is_fixed = space in ("const", "param") and not isinstance(base, Register)
+        if is_fixed and not self.slots.is_computed(instruction):
             return []
         may_guess = space in ("local", "const", "param") or self._reads_table(instruction)
         placing = placing_operands(instruction)
@@ -133,18 +131,18 @@ class Decoder:
         variables = (program.variables.get(root.name) for root in program.pointers.roots(access))
         return access.opcode == "ld" and all(each and each.initial for each in variables)
 
-    def _computation(self, instruction: Instruction, is_computed: bool) -> list[Action | None]:
-        opcode, program, slots = instruction.opcode, self._program, self.slots
+    def _computation(self, instruction: Instruction) -> list[Action | None]:
+        opcode, slots = instruction.opcode, self.slots
         if opcode == "call":
-            return [decode_call(instruction, slots, is_computed)]
+            return [decode_call(instruction, slots)]
         if opcode in MBARRIERS or opcode in TENSOR_MAPS:
             checks = (self.taint.check(Register(n), "this operand") for n in instruction.reads)
             kind = Mbarrier if opcode in MBARRIERS else MapOperation
-            return [*checks, kind(instruction, program, slots)]
+            return [*checks, kind(instruction, slots)]
         action = (
-            decode_arithmetic(instruction, slots, instruction in program.steering)
+            decode_arithmetic(instruction, slots)
             or decode_collective(instruction, slots)
-            or decode_matrix(instruction, slots, is_computed)
+            or decode_matrix(instruction, slots)
             or decode_cluster(instruction, slots)
         )
         if action is None:
@@ -153,11 +151,11 @@ class Decoder:
                 "check its spelling and operands against docs/instructions.md"
             )
         before = self._remembering(instruction) if instruction in self._tests else None
-        return [before, action] if is_computed else []
+        return [before, action] if slots.is_computed(instruction) else []
 
     def _remembering(self, test: Instruction) -> Action:
         """Keeps the two sides of a loop's exit test, from which its trips are derived."""
-        a, b = (self.slots.source(each, np.dtype(np.int64)) for each in test.sources[:2])
+        a, b = (self.slots.source(each, S64) for each in test.sources[:2])
 
         def action(frame: Frame) -> None:
             frame.compared[test] = frame.values[a], frame.values[b]
@@ -169,7 +167,7 @@ class Decoder:
 
         def action(frame: Frame) -> None:
             inside, outside = split(frame)
-            if inside:
+            if inside:  # as ``frame.only`` does, without the cost of a context manager
                 saved = frame.mask, frame.needed_elsewhere
                 frame.mask, frame.needed_elsewhere = inside, ALL if outside else saved[1]
                 for effect in effects:
@@ -179,6 +177,7 @@ class Decoder:
         return action
 
     def _splitter(self, guard: Register | None) -> Router:
+        """Gives the lanes in which a guard holds, and then the others."""
         if guard is None:
             return lambda frame: [frame.mask, None]
         slot, step = self.slots.of[guard.name], -1 if guard.negated else 1
@@ -194,12 +193,12 @@ class Decoder:
         targets = entry.branch_targets.get(names[1]) if len(names) == 2 else None
         if not targets:
             raise Fault("brx needs an index and a .branchtargets list")
-        slot = self.slots.source(last.operands[0], np.dtype(np.uint32))
+        slot = self.slots.source(last.operands[0], U32)
 
         def route(frame: Frame) -> list[Mask | None]:
             inside, outside = split(frame)
             lanes = inside.lanes if inside else np.zeros_like(frame.mask.lanes)
-            index = frame.algebra.array(frame.values[slot], np.dtype(np.uint32))
+            index = frame.array(slot, U32)
             if np.any(lanes & (index >= len(targets))):
                 raise Fault("the index of this branch is past its list of targets; check the data")
             return [*(frame.masks.of(lanes & (index == at)) for at in range(len(targets))), outside]

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpusim._util.arrays import Array
 from gpusim.launch.arguments import Arguments
+from gpusim.launch.buffers import REGION_BITS, Allocation
 from gpusim.launch.launch import Launch
 from gpusim.launch.parameters import Field
 from gpusim.ptx.program import Program
@@ -15,8 +16,9 @@ from gpusim.ptx.syntax import Immediate, Instruction, Operand, Register, Sink, S
 from gpusim.ptx.types import TYPE_BITS
 from gpusim.trace.faults import Fault
 from gpusim.trace.masks import Mask, Masks
-from gpusim.trace.memory import Locator, Memory
+from gpusim.trace.memory import Memory
 from gpusim.trace.records import Access
+from gpusim.trace.semantics.dtypes import PRED, S64
 from gpusim.trace.semantics.lanes import select
 from gpusim.trace.specials import SPECIALS, Geometry
 from gpusim.trace.values import ZERO, Algebra, Sum, Value, evaluate
@@ -24,24 +26,23 @@ from gpusim.trace.values import ZERO, Algebra, Sum, Value, evaluate
 ALL = -1
 """Every register, as a set of slots."""
 
-REGISTER_TYPES = {1: np.dtype(bool)} | {8 * size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
-_NUMBER = np.dtype(np.int64)
+REGISTER_TYPES = {1: PRED} | {8 * size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 Fields = dict[tuple[str, int], Sum]
-"""A tensor map, whose fields a kernel may set for each block."""
+"""A tensor map's fields, by name and axis. A kernel may set them differently in each block."""
 
 
 def map_key(address: Sum) -> bytes:
-    """What identifies the map at an address, which may differ between blocks."""
+    """The key of the tensor map at an address, which may differ between blocks."""
     addresses = evaluate(address)
     return (addresses[:1] if addresses.min() == addresses.max() else addresses).tobytes()
 
 
 class Slots:
-    """Gives each register, literal and special register a place in a frame's list of values."""
+    """What decoding shares: the program, and each operand's slot in a frame's list of values."""
 
-    def __init__(self, program: Program, arguments: Arguments) -> None:
-        self._program, self._arguments = program, arguments
+    def __init__(self, program: Program, arguments: Arguments, for_values: bool) -> None:
+        self.program, self.arguments, self._for_values = program, arguments, for_values
         types = program.flow.register_types
         self.of = {name: slot for slot, name in enumerate(types)}
         self.bits = [TYPE_BITS.get(name, 64) for name in types.values()]
@@ -52,14 +53,13 @@ class Slots:
             for address, fields in arguments.tensor_maps.items()
         }
         self.buffer_marks: dict[int, int] = {}
-        """By base, the mark of each allocation whose contents are not known."""
+        """The taint mark of each allocation whose contents are not known, by its base address."""
         self.reached: dict[Instruction, set[int]] = {}
         """The bases of the allocations that each access through a stored pointer has touched."""
-        self.static_shared_bytes = program.static_bytes("shared")
 
-    def set_of(self, names: frozenset[str]) -> int:
-        """Some registers as a bit set of slots."""
-        return sum(1 << self.of[name] for name in names)
+    def is_computed(self, instruction: Instruction) -> bool:
+        """Whether an instruction's values are needed. A prediction needs only those that steer."""
+        return self._for_values or instruction in self.program.steering
 
     def source(self, operand: Operand | None, dtype: np.dtype[Any]) -> int:
         """The slot from which to read an operand of some type."""
@@ -69,43 +69,38 @@ class Slots:
             return self.of[operand.name]
         if isinstance(operand, Special) and operand.name in SPECIALS:
             if operand.name not in self.specials:
-                self.specials[operand.name] = self.constant(0)
+                self.specials[operand.name] = self.new()
             return self.specials[operand.name]
         if isinstance(operand, Immediate):
-            return self.constant(_literal_bits(operand, dtype))
+            return self.new(_literal_bits(operand, dtype))
         if isinstance(operand, Symbol):
-            return self.constant(self._address_of(operand.name) + operand.offset)
+            return self.new(self._address_of(operand.name) + operand.offset)
         if operand is None:
-            return self.constant(0)
+            return self.new()
         raise Fault(f"the operand {getattr(operand, 'name', operand)} is not supported")
 
     def destination(self, operand: Operand) -> int:
         """The slot to which to write an operand."""
         if isinstance(operand, Sink):
-            return self.constant(0)
-        if (
-            not isinstance(operand, Register)
-            or self.bits[self.of[operand.name]] not in REGISTER_TYPES
-        ):
-            raise Fault("its destination must be a register of at most 64 bits")
-        return self.of[operand.name]
+            return self.new()
+        if isinstance(operand, Register) and self.bits[self.of[operand.name]] in REGISTER_TYPES:
+            return self.of[operand.name]
+        raise Fault("its destination must be a register of at most 64 bits")
 
-    def constant(self, bits: int) -> int:
-        """A new slot that starts with some bits."""
-        self.initial.append(Sum(bits))
-        self.bits.append(64)
-        return len(self.initial) - 1
+    def outputs(self, instruction: Instruction) -> list[int]:
+        """The slots of all of an instruction's destinations."""
+        return [self.destination(each) for each in instruction.destinations]
 
-    def scratch(self, bits: int) -> int:
-        """A new slot for an instruction's own use."""
-        self.constant(0)
-        self.bits[-1] = bits
+    def new(self, value: int = 0, bits: int = 64) -> int:
+        """A slot that is no register: for a constant, or for an instruction's own use."""
+        self.initial.append(Sum(value))
+        self.bits.append(bits)
         return len(self.bits) - 1
 
     def _address_of(self, name: str) -> int:
-        if name not in self._program.offsets and Field(name) in self._arguments.buffers:
-            return self._arguments.buffers[Field(name)].address
-        return self._program.offsets.get(name, self._program.function_addresses.get(name, 0))
+        if name not in self.program.offsets and Field(name) in self.arguments.buffers:
+            return self.arguments.buffers[Field(name)].address
+        return self.program.offsets.get(name, self.program.function_addresses.get(name, 0))
 
 
 def _literal_bits(literal: Immediate, dtype: np.dtype[Any]) -> int:
@@ -131,8 +126,7 @@ class Frame:
         self.memory, self.warp_size = memory, warp_size
         self.algebra = Algebra()
         self.masks = Masks(self.algebra, warp_size)
-        self.locator = Locator(memory, self.algebra, self.masks)
-        self.geometry = Geometry(launch, block_ids, warp_size, slots.static_shared_bytes)
+        self.geometry = Geometry(launch, block_ids, warp_size, slots.program.static_bytes("shared"))
         self.shape = (len(block_ids), self.geometry.exists.size)
         self.values = list(slots.initial)
         for name, slot in slots.specials.items():
@@ -147,8 +141,8 @@ class Frame:
         """For each mbarrier and its waiters: the jumps so far, the last parity, and its flip."""
         self.marks = [0] * len(self.values)
         """For each slot, the missing arguments on which it depends, as a bit set."""
-        self.loaded_marks = 0
-        self.compared: dict[Instruction, tuple[Value, Value]] = {}
+        self.loaded_marks = 0  # of the buffers that the last access touched
+        self.compared: dict[Instruction, tuple[Value, Value]] = {}  # by each loop's exit tests
         self.bits = slots.bits
         self.in_flight: dict[int, list[Array]] = {}
         """The bytes that each active lane of a bulk copy has read, by the slot that names them."""
@@ -164,10 +158,22 @@ class Frame:
         yield
         self.mask, self.needed_elsewhere = saved
 
+    def array(self, slot: int, dtype: np.dtype[Any]) -> Array:
+        """A slot's low bits as an array of some type."""
+        return self.algebra.array(self.values[slot], dtype)
+
+    def exact(self, slot: int, bits: int = 32, signed: bool = False) -> Sum:
+        """The number that an integer type, by default ``.u32``, sees in a slot."""
+        return self.algebra.exact(self.values[slot], bits, signed)
+
     def write(self, slot: int, value: Value) -> None:
         """Set a register in the active lanes."""
         if self.needed_elsewhere and self.needed_elsewhere >> slot & 1:
-            value = self.blend(self.mask, value, self.values[slot], self.bits[slot])
+            dtype = REGISTER_TYPES[self.bits[slot]]
+            new, old = self.algebra.array(value, dtype), self.array(slot, dtype)
+            blend = np.where if dtype.kind == "b" else select
+            value = blend(self.mask.lanes, new, old)
+            self.algebra.work += 2 * value.size
         self.values[slot] = value
 
     def write_array(self, slot: int, array: Array) -> None:
@@ -181,42 +187,58 @@ class Frame:
             array = narrow.astype(f"{narrow.dtype.kind}{self.bits[slot] // 8}")
         self.write(slot, array)
 
-    def blend(self, mask: Mask, inside: Value, outside: Value, bits: int) -> Array:
-        """One value in the lanes of a mask and another elsewhere."""
-        dtype = REGISTER_TYPES[bits]
-        both = self.algebra.array(inside, dtype), self.algebra.array(outside, dtype)
-        blended = np.where(mask.lanes, *both) if bits == 1 else select(mask.lanes, *both)
-        self.algebra.work += 2 * blended.size
-        return blended
-
     def lanes(self, slot: int, dtype: np.dtype[Any]) -> Array:
-        """A value with an element for every lane."""
+        """A slot's value with an element for every lane."""
         self.algebra.work += self.shape[0] * self.shape[1]
-        return np.broadcast_to(self.algebra.array(self.values[slot], dtype), self.shape)
+        return np.broadcast_to(self.array(slot, dtype), self.shape)
 
-    def active(self, value: Value, dtype: np.dtype[Any] = _NUMBER) -> Array:
+    def active(self, value: Value, dtype: np.dtype[Any] = S64) -> Array:
         """A value in each active lane, block by block."""
         self.algebra.work += self.shape[0] * self.shape[1]
-        return np.broadcast_to(self.algebra.array(value, dtype), self.shape)[self._active_lanes]
+        return np.broadcast_to(self.algebra.array(value, dtype), self.shape)[self.active_lanes]
 
-    def active_rows(self) -> Array:
-        """The block of each active lane, as its row in the batch."""
-        return np.nonzero(self._active_lanes)[0]
+    def active_rows(self, hops: Array | None = None) -> Array:
+        """The row in the batch of each active lane's block, or of the one ``hops`` rows from it."""
+        return np.nonzero(self.active_lanes)[0] + (0 if hops is None else self.active(hops))
 
     def write_active(self, slot: int, values: Array) -> None:
         """Set a register from a value for each active lane."""
         spread = np.zeros(self.shape, values.dtype)
-        spread[self._active_lanes] = values
+        spread[self.active_lanes] = values
         self.write_array(slot, spread)
 
     def greatest(self, slot: int) -> int:
         """The greatest value of an unsigned 32-bit operand in the active lanes."""
-        number = self.algebra.exact(self.values[slot], 32, False)
-        return self.locator.active_bounds(number, self.mask)[1]
+        return self.masks.bounds(self.exact(slot), self.mask)[1]
 
     @property
-    def _active_lanes(self) -> Array:
+    def active_lanes(self) -> Array:
+        """The mask, with a row for every block."""
         return np.broadcast_to(self.mask.lanes, self.shape)
+
+    def locate(self, address: Sum, width: int) -> list[tuple[Allocation, Mask]]:
+        """The buffers that the active lanes touch at a generic address, each with its lanes."""
+        low, high = address.bounds
+        buffer = self.memory.regions.get(low >> REGION_BITS)
+        if buffer and self.memory.holds(buffer, low - buffer.base, high + width - buffer.base):
+            found = [(buffer, self.mask)]
+        else:  # those bounds include inactive lanes, whose addresses may be anything
+            found = list(self._owners(address, width))
+        if address.bits % width and np.any((evaluate(address) % width != 0) & self.mask.lanes):
+            raise Fault(f"the address of this {width}-byte access is not a multiple of {width}")
+        return found
+
+    def _owners(self, address: Sum, width: int) -> Iterator[tuple[Allocation, Mask]]:
+        rest: Mask | None = self.mask
+        while rest:
+            low, high = self.masks.bounds(address, rest)
+            here, rest = rest, None
+            if low >> REGION_BITS != high >> REGION_BITS:
+                same = evaluate(address) >> REGION_BITS == low >> REGION_BITS
+                first, rest = self.masks.split(here, same)
+                here = first or here
+                low, high = self.masks.bounds(address, here)
+            yield self.memory.owner(low, high + width), here
 
 
 Action = Callable[[Frame], None]

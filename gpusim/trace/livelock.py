@@ -8,10 +8,10 @@ import numpy as np
 from gpusim.ptx.flow import Flow, Loop, is_jump
 from gpusim.ptx.modifiers import MBARRIERS, READS_MEMORY
 from gpusim.ptx.program import Program
-from gpusim.ptx.syntax import Instruction, Special
+from gpusim.ptx.syntax import Instruction
 from gpusim.trace.frame import REGISTER_TYPES, Frame, Slots
 from gpusim.trace.masks import Mask
-from gpusim.trace.specials import TIMERS
+from gpusim.trace.specials import reads_timer
 from gpusim.trace.trips import NEVER, Sides, trips_until_change
 from gpusim.trace.values import Sum, Value
 
@@ -33,7 +33,7 @@ class CycleDetector:
         is_alike = seen is not None and seen[:2] == (frame.mask, version)
         if seen and is_alike and all(map(self._is_same, self._slots, seen[2])):
             return True
-        if self._looks & (self._looks - 1) == 0:
+        if self._looks & (self._looks - 1) == 0:  # a power of two
             self._seen = frame.mask, version, [frame.values[slot] for slot in self._slots]
         return False
 
@@ -53,9 +53,9 @@ class ExitState(NamedTuple):
     counters: list[Instruction]
 
 
-def exit_state(program: Program, loop: Loop, slots: Slots) -> ExitState | None:
+def exit_state(loop: Loop, slots: Slots) -> ExitState | None:
     """What a loop's exits depend on; None if that includes a clock or memory that may change."""
-    induction = program.induction(loop)
+    program, induction = slots.program, slots.program.induction(loop)
     deciding = _deciding(program.flow, loop, induction.counters)
     if any(_is_volatile(program, each) for each in deciding):
         return None
@@ -65,7 +65,7 @@ def exit_state(program: Program, loop: Loop, slots: Slots) -> ExitState | None:
 
 
 def _deciding(flow: Flow, loop: Loop, counters: tuple[Instruction, ...]) -> set[Instruction]:
-    """The exits, and what gives them values or decides whether they run, back to the counters."""
+    """The backward slice of the exits, over data and control. It stops at the counters' tests."""
     blocks = {each: block.index for block in flow.blocks_of(loop) for each in block.instructions}
     traced = flow.on_every_trip(loop)
     pending = [block.instructions[-1] for block in flow.exits(loop)]
@@ -81,7 +81,7 @@ def _deciding(flow: Flow, loop: Loop, counters: tuple[Instruction, ...]) -> set[
 
 
 def _jumps_towards(flow: Flow, block: int, traced: set[int]) -> Iterator[Instruction]:
-    """The jumps on the ways to a block, back to those in ``traced``, which the rest then join."""
+    """The jumps on the paths from the blocks in ``traced`` to a block. It adds those it passes."""
     pending = [block]
     while pending:
         if (index := pending.pop()) not in traced:
@@ -95,8 +95,7 @@ def _is_volatile(program: Program, instruction: Instruction) -> bool:
     if instruction.opcode in READS_MEMORY:
         stores = program.steering_stores
         return any(program.pointers.may_alias(instruction, store) for store in stores)
-    reads_timer = any(isinstance(s, Special) and s.name in TIMERS for s in instruction.sources)
-    return reads_timer or instruction.opcode in MBARRIERS | {"call", "bar", "barrier"}
+    return reads_timer(instruction) or instruction.opcode in MBARRIERS | {"call", "bar", "barrier"}
 
 
 class ExitWatch:

@@ -8,13 +8,13 @@ from gpusim._util.arrays import Array
 from gpusim.ptx.flow import Loop, is_jump
 from gpusim.ptx.modifiers import MBARRIER_WAITS, MBARRIERS, READS_MEMORY, WRITES_MEMORY, space_of
 from gpusim.ptx.program import Program
-from gpusim.ptx.syntax import Instruction, Register, Special
+from gpusim.ptx.syntax import Instruction, Register
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Frame, Slots
 from gpusim.trace.livelock import CycleDetector, ExitWatch, exit_state
 from gpusim.trace.records import Trace
 from gpusim.trace.skipping import Budget, TripSampler
-from gpusim.trace.specials import TIMERS
+from gpusim.trace.specials import reads_timer
 from gpusim.trace.trips import NEVER, UNKNOWN, Sides, earliest, trips_until_change
 from gpusim.trace.values import Sum, Value
 
@@ -43,28 +43,26 @@ _CHECK_AFTER_TRIPS, _FIRST_FORECAST_INSTRUCTIONS = 4096, 2048
 class LoopInfo:
     """What is known of a loop before it runs."""
 
-    def __init__(self, program: Program, loop: Loop, slots: Slots) -> None:
+    def __init__(self, loop: Loop, slots: Slots) -> None:
+        program = slots.program
         flow, induction = program.flow, program.induction(loop)
         body = list(flow.instructions(loop))
         self.depth, self.tests = loop.depth, induction.tests
         latches = [block for block in flow.blocks_of(loop) if loop.header in block.successors]
         self.place = latches[-1].instructions[-1]
         self.has_exit = bool(flow.exits(loop))
-        deciding = program.slice([n for each in body if is_jump(each) for n in each.reads], loop)
-        stores = [
-            each for each in body if each in program.steering and each.opcode in WRITES_MEMORY
-        ]
-        read = {
-            name for each in (*deciding, *stores, *filter(is_jump, body)) for name in each.reads
-        }
+        steering = [each for each in body if each in program.steering]
+        stores = [each for each in steering if each.opcode in WRITES_MEMORY]
+        jump_reads = {name for each in body if is_jump(each) for name in each.reads}
+        deciding = program.slice(jump_reads, loop)
+        read = jump_reads | {name for each in (*deciding, *stores) for name in each.reads}
         self.state = [slots.of[name] for name in sorted(induction.carried & read)]
         """The registers that, with memory, decide all that the loop will do."""
         self.reads_memory = any(each.opcode in READS_MEMORY | MBARRIERS for each in deciding)
-        sources = (source for each in deciding for source in each.sources)
-        self.reads_timer = any(isinstance(s, Special) and s.name in TIMERS for s in sources)
-        steered = {name for each in body if each in program.steering for name in each.writes}
+        self.reads_timer = any(map(reads_timer, deciding))
+        steered = {name for each in steering for name in each.writes}
         self.variables = [slots.of[name] for name in sorted(induction.variables & steered)]
-        self.exits = exit_state(program, loop, slots) if self.tests is None else None
+        self.exits = exit_state(loop, slots) if self.tests is None else None
         compared = {name for each in deciding if each.opcode == "setp" for name in each.reads}
         self.patience = _COUNTED_PATIENCE if compared & induction.variables else 1
         self.may_skip = self.tests is not None and _may_skip(program, body, stores)
@@ -132,12 +130,11 @@ class LoopVisit:
         return self._trips % _UNROLLED_TRIPS == 0
 
     def _cost(self) -> float:
+        """The effort so far, in the unit of the budget."""
         if self._info.pace:
             return self._trips * self._info.pace
-        frame = self._frame
-        return (
-            frame.instructions + frame.algebra.work / self._budget.elements if self._budget else 0
-        )
+        elements = self._budget.elements if self._budget else math.inf
+        return self._frame.instructions + self._frame.algebra.work / elements
 
     def is_stuck(self) -> bool:
         """Whether the lanes, about to start another trip, have been in this very state before.
@@ -155,7 +152,7 @@ class LoopVisit:
         self._trips, self._cycle = 0, CycleDetector(frame, info.state)
         return True
 
-    def advance(self, trace: Trace, is_in_step: bool = True) -> None:
+    def advance(self, trace: Trace, is_in_step: bool) -> None:
         """Between two trips: refuse a loop that cannot finish, and jump ahead if it is time.
 
         Unless ``is_in_step``, other lanes may be part of the way round, and nothing is derived.
@@ -175,9 +172,13 @@ class LoopVisit:
         self._forecast_at = 2 * max(spent, _FIRST_FORECAST_INSTRUCTIONS)
         left = self._trips_left(tests, previous[1], self._previous[1])
         self._is_uncounted = left is None
-        if left is not None:
-            self._check_forecast(int(left.max()), spent)
-        if self._sampler and is_due and left is not None:
+        if left is None:
+            return
+        most = int(left.max())
+        is_too_slow = self._sampler is None and most * spent > MAX_INSTRUCTIONS * self._trips
+        if most > MAX_TRIPS or is_too_slow:
+            raise _too_long(most)
+        if self._sampler and is_due:
             jump = self._sampler.stride(trace, self._cost(), left, frame.warp_size)
             if jump is not None and jump.any():
                 self._jump(jump, previous[0])
@@ -194,9 +195,8 @@ class LoopVisit:
         if not self._is_uncounted:
             return
         work = frame.algebra.work - self._start[1]
-        used = (
-            max(spent / MAX_UNCOUNTED_INSTRUCTIONS, work / MAX_UNCOUNTED_WORK) / self._info.patience
-        )
+        used = max(spent / MAX_UNCOUNTED_INSTRUCTIONS, work / MAX_UNCOUNTED_WORK)
+        used /= self._info.patience
         if used * trips_ahead > self._trips:
             raise _too_long(trips_ahead)
         if used > 1:
@@ -204,11 +204,6 @@ class LoopVisit:
                 f"this loop is at the limit of its length, with no end in sight after {spent:,} "
                 "instructions; check its condition, or count its trips in an integer"
             )
-
-    def _check_forecast(self, trips: int, spent: int) -> None:
-        too_slow = self._sampler is None and trips * spent > MAX_INSTRUCTIONS * self._trips
-        if trips > MAX_TRIPS or too_slow:
-            raise _too_long(trips)
 
     def _trips_left(
         self, tests: tuple[Instruction, ...], before: list[Sides], now: list[Sides]
@@ -237,5 +232,5 @@ class LoopVisit:
     def end(self, trace: Trace) -> None:
         """After the last trip."""
         if self._sampler:
-            self._sampler.run_is_over(0)
+            self._sampler.run_is_over(0)  # counts the last trip
             self._sampler.settle(trace)

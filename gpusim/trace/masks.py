@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from gpusim._util.arrays import Array
-from gpusim.trace.values import Algebra, Sum, Value
+from gpusim.trace.values import Algebra, Sum, Value, evaluate
 
 _BOOL = np.dtype(bool)
 
@@ -22,9 +22,8 @@ class Mask:
     def lanes_per_warp(self) -> Array:
         """How many lanes of each warp are active."""
         by_warp = self.lanes.view(np.uint8).reshape(len(self.lanes), -1, self.warp_size)
-        wider = by_warp if self.warp_size < 256 else by_warp.astype(np.int32)
-        counts: Array = np.einsum("bwl->bw", wider)
-        return counts
+        wider = by_warp if self.warp_size < 256 else by_warp.astype(np.int32)  # or a byte overflows
+        return np.asarray(np.einsum("bwl->bw", wider))
 
     @cached_property
     def warps(self) -> Array:
@@ -76,3 +75,16 @@ class Masks:
         if a is None or a is b:
             return b
         return self._algebra.remember(("union", a, b), lambda: self.of(a.lanes | b.lanes)) or b
+
+    def bounds(self, value: Sum, mask: Mask) -> tuple[int, int]:
+        """The least and the greatest value in the lanes of a mask."""
+        parts = Sum(0, value.block, value.lanes)  # a loop repeats these, at other offsets
+
+        def measure() -> tuple[int, int]:
+            values, lanes = np.broadcast_arrays(evaluate(parts), mask.lanes)
+            self._algebra.work += 3 * values.size
+            active = values[lanes]
+            return int(active.min()), int(active.max())
+
+        low, high = self._algebra.remember(("bounds", parts, mask), measure)
+        return value.offset + low, value.offset + high

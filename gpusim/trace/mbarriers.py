@@ -9,40 +9,42 @@ import numpy as np
 from gpusim._util.arrays import Array
 from gpusim.launch.buffers import WINDOWS, elements
 from gpusim.ptx.modifiers import MBARRIER_WAITS
-from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Immediate, Instruction
 from gpusim.trace.clusters import receiving_rows
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Frame, Slots
 from gpusim.trace.records import Access
+from gpusim.trace.semantics.dtypes import S64, U32
 from gpusim.trace.semantics.movement import MBARRIER_COUNT_BITS as _BITS
 from gpusim.trace.transfers import AddressOperand
 from gpusim.trace.values import ONE, ZERO, Sum
 
-_U32, _WORD = np.dtype(np.uint32), np.dtype(np.int64)
 _COUNT = (1 << _BITS) - 1
 _EXPECTED, _PHASE, _BYTES = _BITS, 2 * _BITS, 2 * _BITS + 1
 """Where each field starts. The pending arrivals come first, and the bytes are signed."""
+_CHANGES = {"expect_tx": 1 << _BYTES, "complete_tx": -1 << _BYTES}
+_CHANGES["arrive_drop"] = -1 - (1 << _EXPECTED)
+"""What an operation adds to the word for each unit of its amount. A plain arrival adds -1."""
 
 
 class Mbarrier:
     """One instruction on an mbarrier."""
 
-    def __init__(self, instruction: Instruction, program: Program, slots: Slots) -> None:
-        self._instruction, self._pointer = instruction, AddressOperand(instruction, program, slots)
+    def __init__(self, instruction: Instruction, slots: Slots) -> None:
+        self._instruction, self._pointer = instruction, AddressOperand(instruction, slots)
         self._name = instruction.opcode.removeprefix("mbarrier.")
-        self._is_steering = program.waits_steer
+        self._is_steering = slots.program.waits_steer
         self._is_wait = instruction.opcode in MBARRIER_WAITS
         arrives = self._name != "cp.async.mbarrier.arrive" or "noinc" in instruction.modifiers
         amount = (*instruction.sources[1:], Immediate(int(arrives)))[0]
         receivers = instruction.sources[2:] if self._name == "complete_tx" else ()
-        self._amount = slots.source(amount, _WORD)
-        self._receivers = slots.source(next(iter(receivers), None), _U32)
-        self._outputs = [slots.destination(each) for each in instruction.destinations]
+        self._amount = slots.source(amount, S64)
+        self._receivers = slots.source(next(iter(receivers), None), U32)
+        self._outputs = slots.outputs(instruction)
 
     def __call__(self, frame: Frame) -> None:
         address, hops = self._pointer(frame)
-        if any(to.space != "shared" for to, _ in frame.locator.locate(address, frame.mask, 8)):
+        if any(to.space != "shared" for to, _ in frame.locate(address, 8)):
             raise Fault("an mbarrier must be in shared memory; declare it __shared__")
         offset = address.plus(-WINDOWS["shared"])
         if not frame.memory.for_values:
@@ -54,17 +56,15 @@ class Mbarrier:
             frame.write(slot, ONE if self._is_wait else ZERO)
 
     def _record(self, frame: Frame, offset: Sum) -> None:
-        """Timing takes the lanes to agree. A block gets as many multicasts as it sends."""
-        first = Sum(frame.locator.active_bounds(offset, frame.mask)[0])
+        """Timing assumes that all lanes agree, and that a block gets each multicast it sends."""
+        first = Sum(frame.masks.bounds(offset, frame.mask)[0])
         amount = frame.greatest(self._amount) * max(frame.greatest(self._receivers).bit_count(), 1)
         amount = _unbroken(frame, first, amount & 1) if self._is_wait else amount
         frame.accesses.append(Access(self._instruction, "shared", first, frame.mask, None, amount))
 
     def _execute(self, frame: Frame, offset: Sum, hops: Array | None) -> None:
-        shared = frame.memory.window("shared").data
-        assert shared is not None
-        words, row_words = elements(shared.reshape(-1), _WORD), shared.shape[2] // 8
-        rows = frame.active_rows() + (0 if hops is None else frame.active(hops))
+        shared, rows = frame.memory.shared, frame.active_rows(hops)
+        words, row_words = elements(shared.reshape(-1), S64), shared.shape[1] // 8
         index, amounts = frame.active(offset) // 8, frame.active(frame.values[self._amount])
         if self._is_wait:
             parity = amounts if "parity" in self._instruction.modifiers else amounts >> _PHASE
@@ -78,14 +78,14 @@ class Mbarrier:
             frame.write_active(slot, found)
 
     def _multicast(self, frame: Frame, rows: Array, *others: Array) -> tuple[Array, ...]:
-        masks = frame.active(frame.values[self._receivers], _U32).tolist()
+        masks = frame.active(frame.values[self._receivers], U32).tolist()
         reached = [receiving_rows(frame, *pair) for pair in zip(rows.tolist(), masks, strict=True)]
         counts = list(map(len, reached))
         return np.concatenate(reached), *(each.repeat(counts) for each in others)
 
 
 def _unbroken(frame: Frame, offset: Sum, parity: int) -> int:
-    """A parity to record. After skipped trips, the first wait is for the phase after the last."""
+    """The parity to record for a wait, flipped so that phases alternate across skipped trips."""
     jumps, last, flip = frame.parities.get((offset, frame.mask), (frame.jumps, 0, 0))
     flip = flip if jumps == frame.jumps else parity ^ last ^ 1
     frame.parities[offset, frame.mask] = frame.jumps, parity ^ flip, flip
@@ -100,10 +100,5 @@ def _update(name: str, words: Array, index: Array, amounts: Array) -> Array:
     if name == "init":
         words[index] = amounts << _EXPECTED | amounts
         return found
-    changes = {
-        "expect_tx": 1 << _BYTES,
-        "complete_tx": -1 << _BYTES,
-        "arrive_drop": -1 - (1 << _EXPECTED),
-    }
-    count_down(words, index, amounts * changes.get(name, -1), _BITS, found)
+    count_down(words, index, amounts * _CHANGES.get(name, -1), _BITS, found)
     return found

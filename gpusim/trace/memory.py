@@ -1,6 +1,5 @@
-"""Where addresses lead, and what is stored there."""
+"""The memory of a running kernel: which buffer an address lies in, and that buffer's bytes."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -18,13 +17,6 @@ from gpusim.launch.buffers import (
     flat_bytes,
 )
 from gpusim.trace.faults import Fault
-from gpusim.trace.masks import Mask, Masks
-from gpusim.trace.values import Algebra, Sum, evaluate
-
-
-def window(space: str, size_bytes: int, data: Array) -> Allocation:
-    """The shared, local or parameter memory of a batch."""
-    return Allocation(f"{space} memory", WINDOWS[space], size_bytes, space, data=data)
 
 
 class Memory:
@@ -50,9 +42,12 @@ class Memory:
         self._views.clear()
         self.regions |= {each.base >> REGION_BITS: each for each in windows}
 
-    def window(self, space: str) -> Allocation:
-        """The shared, local or parameter memory."""
-        return self.regions[WINDOWS[space] >> REGION_BITS]
+    @property
+    def shared(self) -> Array:
+        """The bytes of the batch's shared memory, with a row for each block."""
+        rows = self.regions[WINDOWS["shared"] >> REGION_BITS].data
+        assert rows is not None
+        return rows[:, 0]
 
     def is_virtual(self, buffer: Allocation) -> bool:
         """Whether a buffer's contents are generated as they are read, and take no room."""
@@ -122,47 +117,3 @@ class Memory:
         }.get(buffer.space, "check the index")
         byte = low if low < start else high - 1
         raise Fault(f"out of bounds: it touches byte {byte} of {buffer.label}{size}; {remedy}")
-
-
-class Locator:
-    """Finds the buffer behind each lane's address, and refuses addresses that have none."""
-
-    def __init__(self, memory: Memory, algebra: Algebra, masks: Masks) -> None:
-        self._memory, self._algebra, self._masks = memory, algebra, masks
-
-    def locate(self, address: Sum, mask: Mask, width: int) -> list[tuple[Allocation, Mask]]:
-        """The buffers that a generic address touches, each with its lanes."""
-        low, high = address.bounds
-        buffer = self._memory.regions.get(low >> REGION_BITS)
-        if buffer and self._memory.holds(buffer, low - buffer.base, high + width - buffer.base):
-            found = [(buffer, mask)]
-        else:
-            found = list(self._checked(address, mask, width))
-        if address.bits % width and np.any((evaluate(address) % width != 0) & mask.lanes):
-            raise Fault(f"the address of this {width}-byte access is not a multiple of {width}")
-        return found
-
-    def active_bounds(self, address: Sum, mask: Mask) -> tuple[int, int]:
-        """The least and the greatest address of the active lanes."""
-        parts = Sum(0, address.block, address.lanes)
-
-        def measure() -> tuple[int, int]:
-            values, lanes = np.broadcast_arrays(evaluate(parts), mask.lanes)
-            self._algebra.work += 3 * values.size
-            active = values[lanes]
-            return int(active.min()), int(active.max())
-
-        low, high = self._algebra.remember(("bounds", parts, mask), measure)
-        return address.offset + low, address.offset + high
-
-    def _checked(self, address: Sum, mask: Mask, width: int) -> Iterator[tuple[Allocation, Mask]]:
-        rest: Mask | None = mask
-        while rest:
-            low, high = self.active_bounds(address, rest)
-            here, rest = rest, None
-            if low >> REGION_BITS != high >> REGION_BITS:
-                same = evaluate(address) >> REGION_BITS == low >> REGION_BITS
-                first, rest = self._masks.split(here, same)
-                here = first or here
-                low, high = self.active_bounds(address, here)
-            yield self._memory.owner(low, high + width), here

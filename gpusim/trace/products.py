@@ -5,26 +5,19 @@ precision and rounded once, so the last bits can differ from a GPU's.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpusim._util.arrays import Array
-from gpusim.ptx.fragments import (
-    LANES,
-    Places,
-    Product,
-    Tiling,
-    accumulator_tiling,
-    factor_tiling,
-    per_register,
-    places,
-)
+from gpusim.ptx import fragments
+from gpusim.ptx.fragments import LANES, Places, Product, Tiling, accumulator_tiling, factor_tiling
 from gpusim.ptx.syntax import Instruction, Operand, flatten
 from gpusim.ptx.types import TYPE_BITS
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Frame, Slots
-from gpusim.trace.semantics import dtype_of
+from gpusim.trace.semantics.dtypes import S32, dtype_of
 from gpusim.trace.semantics.float8 import values_of
 from gpusim.trace.semantics.formats import ROUNDINGS, widen
 from gpusim.trace.semantics.integer import saturate
@@ -82,7 +75,7 @@ class Fragment:
         self._index = rows * self._shape[1] + columns
         self._order = np.argsort(self._index, axis=None)
         registers = tuple(flatten((operand,)))
-        count = self._index.shape[1] // per_register(ptx_type)
+        count = self._index.shape[1] // fragments.per_register(ptx_type)
         if not 0 < count <= len(registers) or self._index.size != np.prod(self._shape):
             raise Fault("its fragments do not fit its shape and types; check its operands")
         self._dtype = dtype_of(ptx_type if ptx_type in ("f32", "f64") else "b32")
@@ -103,7 +96,7 @@ def tiled(tiling: Tiling, is_transposed: bool = False) -> Places:
     """The places of a tiling's elements, or of its transpose's."""
     if not tiling.is_whole:
         raise Fault("its shape does not exist for its types; check them")
-    rows, columns = places(tiling)
+    rows, columns = fragments.places(tiling)
     return (columns, rows) if is_transposed else (rows, columns)
 
 
@@ -151,7 +144,8 @@ def multiplier(instruction: Instruction, product: Product) -> Multiplier | None:
     if not all(sums <= set(_SUMS.get(name, ())) for name in (product.a, product.b)):
         return None
     if product.d == "f64":
-        return _fused(rounded("fma", "f64", next(iter(modifiers.intersection(ROUNDINGS)), "rn")))
+        rounding = next(iter(modifiers.intersection(ROUNDINGS)), "rn")
+        return partial(_fused, rounded("fma", "f64", rounding))
     m, n, k = product.shape
     saturates = "satfinite" in modifiers
     if saturates and product.d != "s32":
@@ -162,22 +156,16 @@ def multiplier(instruction: Instruction, product: Product) -> Multiplier | None:
             a, b, c = a.reshape(-1, m, k), b.reshape(-1, n, k), c.reshape(-1, m, n)
         b = b.swapaxes(1, 2)
         total: Array = c + (a @ (1 - b) + (1 - a) @ b if "xor" in modifiers else a @ b)
-        if product.d != "s32":
-            return total
-        return (
-            saturate(total.astype(np.int64), dtype_of("s32"))
-            if saturates
-            else total.astype(np.int64)
-        )
+        if saturates:
+            return saturate(total.astype(np.int64), S32)
+        return total.astype(np.int64) if product.d == "s32" else total
 
     return multiply
 
 
-def _fused(fma: Callable[..., Array]) -> Multiplier:
-    def multiply(a: Array, b: Array, c: Array) -> Array:
-        for k in range(a.shape[2]):
-            terms = np.broadcast_arrays(a[:, :, None, k], b[:, None, :, k], c)
-            c = fma(*(each.reshape(len(c), -1) for each in terms)).reshape(c.shape)
-        return c
-
-    return multiply
+def _fused(fma: Callable[..., Array], a: Array, b: Array, c: Array) -> Array:
+    """A product of doubles is a chain of fused multiply-adds, each of which rounds."""
+    for k in range(a.shape[2]):
+        terms = np.broadcast_arrays(a[:, :, None, k], b[:, None, :, k], c)
+        c = fma(*(each.reshape(len(c), -1) for each in terms)).reshape(c.shape)
+    return c

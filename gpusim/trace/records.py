@@ -41,8 +41,7 @@ class Access(NamedTuple):
         If all blocks have the same lanes and addresses, those of one block.
         """
         addresses, lanes = np.broadcast_arrays(evaluate(self.address), self.mask.lanes)
-        active: Array = addresses[lanes]
-        return active
+        return np.asarray(addresses[lanes])
 
 
 @dataclass(slots=True)
@@ -66,7 +65,7 @@ class Skip(NamedTuple):
     start: int
     stop: int
     repeats: float
-    trips: int = 1  # that those steps hold
+    trips: int = 1  # how many trips those steps are
 
 
 @dataclass

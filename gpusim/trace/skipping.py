@@ -40,28 +40,26 @@ class TripSampler:
         self._allowance = budget.instructions * _INNER_SHARE**depth
         self._run_allowance = self._allowance * _PROBE_SHARE
         self._run_start_cost, self._run_start_step, self._run_trips = cost, 0, 0
-        self._runs_left, self._position = -1, 0
-        self._spacing = 0.0
+        self._runs_left = -1  # until the first run, the probe, has led to a plan
+        self._position, self._spacing = 0, 0.0  # in trips: of this run, and between two runs
         self._owed: Array = np.zeros((1, 1))  # trips jumped that the present run stands for
 
     def run_is_over(self, cost: float) -> bool:
         """Count one more trip, and say whether it is time to jump."""
         self._run_trips += 1
-        spent = cost - self._run_start_cost
-        return (
-            spent >= self._run_allowance * 0.6 and self._run_trips % _period(self._run_trips) == 0
-        )
+        is_spent = cost - self._run_start_cost >= self._run_allowance * 0.6
+        return is_spent and self._run_trips % _period(self._run_trips) == 0
 
     def stride(self, trace: Trace, cost: float, left: Array, warp_size: int) -> Array | None:
         """How many trips each lane jumps, given how many it has left; None to run them all."""
         is_probe, most = self._runs_left < 0, int(left.max())
-        if is_probe and not self._plan(
-            cost, most, is_even=left.size == 1 or most == left[left > 0].min()
-        ):
+        run: float = self._run_trips  # the length expected of the next run
+        if not is_probe:
+            self._runs_left -= 1
+        elif self._plan(cost, most, is_even=left.size == 1 or most == left[left > 0].min()):
+            run *= self._run_allowance / max(cost - self._run_start_cost, 1)
+        else:
             return None
-        self._runs_left -= not is_probe
-        run = self._run_allowance / max(cost - self._run_start_cost, 1) * self._run_trips
-        run = run if is_probe else self._run_trips
         next_start = self._spacing * (self._runs_left - 0.5) + run / 2 + 1 if self._runs_left else 1
         self._position += self._run_trips
         longest = max(int(most - next_start), 0)
@@ -72,7 +70,8 @@ class TripSampler:
         by_warp, left_after = (_per_warp(each, warp_size) for each in (jump, left - jump))
         owed = np.where(left_after > 2 * run, by_warp * (1.0 if is_probe else 0.5), 0.0)
         if is_probe:
-            jump = np.where(_per_lane(owed, warp_size) > 0, jump, 0)
+            by_lane = owed if owed.shape[1] == 1 else np.repeat(owed, warp_size, axis=1)
+            jump = np.where(by_lane > 0, jump, 0)
         else:
             self.settle(trace, by_warp - owed)
         self._owed = owed
@@ -81,11 +80,11 @@ class TripSampler:
         return jump
 
     def _plan(self, cost: float, trips: int, is_even: bool) -> bool:
+        """Share the allowance among the runs. Returns whether any trips are worth skipping."""
         trip_cost = (cost - self._run_start_cost) / self._run_trips
         is_costly = trip_cost > _COSTLY_TRIP * self._allowance
-        if trips * trip_cost <= self._allowance or trips < (
-            _FEWEST_COSTLY_TRIPS if is_costly else _FEWEST_TRIPS
-        ):
+        fewest = _FEWEST_COSTLY_TRIPS if is_costly else _FEWEST_TRIPS
+        if trips * trip_cost <= self._allowance or trips < fewest:
             self._run_allowance *= 2
             return False
         runs = self._allowance / trip_cost / (_EVEN_RUN_TRIPS if is_even else _RAGGED_RUN_TRIPS)
@@ -105,6 +104,8 @@ def reweigh(trace: Trace, start: int, repeats: Array, trips: int = 1) -> None:
     if not repeats.any():
         return
     factor = 1.0 + (repeats if repeats.min() != repeats.max() else float(repeats.flat[0]))
+    # Lowering tells weights apart by id, so steps that shared one still must. The old one is
+    # kept here so that its id is not reused.
     weights: dict[int, tuple[object, float | Array]] = {}
     for step in trace.steps[start:]:
         if id(step.weight) not in weights:
@@ -121,7 +122,3 @@ def _per_warp(lanes: Array, warp_size: int) -> Array:
     if lanes.shape[1] == 1:
         return lanes
     return np.asarray(lanes.reshape(len(lanes), -1, warp_size).max(axis=2))
-
-
-def _per_lane(warps: Array, warp_size: int) -> Array:
-    return warps if warps.shape[1] == 1 else np.repeat(warps, warp_size, axis=1)

@@ -9,6 +9,7 @@ import numpy as np
 from gpusim._util.arrays import Array
 from gpusim.launch.buffers import WORKSPACE
 from gpusim.launch.launch import Launch
+from gpusim.ptx.syntax import Instruction, Special
 from gpusim.trace.values import Sum, Value
 
 
@@ -18,6 +19,7 @@ class Geometry:
     def __init__(self, launch: Launch, block_ids: Array, warp_size: int, static_bytes: int) -> None:
         self.launch, self.warp_size = launch, warp_size
         self.shared_bytes = static_bytes + launch.shared
+        self.cluster_size = math.prod(launch.cluster)
         self.blocks = block_ids.astype(np.int64)[:, None]
         position = np.arange(launch.warps(warp_size) * warp_size)[None, :]
         self.exists = position < launch.threads
@@ -31,7 +33,7 @@ class Geometry:
     @cached_property
     def has_whole_clusters(self) -> bool:
         """Whether each block's peers lie beside it in the batch, rank by rank."""
-        size = math.prod(self.launch.cluster)
+        size = self.cluster_size
         if len(self.blocks) % size:
             return False
         clusters = (self.block_coordinate(axis) // self.launch.cluster[axis] for axis in range(3))
@@ -66,14 +68,12 @@ def _axis(letter: str) -> dict[str, Callable[[Geometry], Value]]:
 
 
 SMS = 128
-"""Execution comes before blocks are placed, so they are told that they go round so many SMs."""
+"""Blocks execute before they are placed on SMs, so ``%smid`` is their number modulo this."""
 
 _SHARED_UNIT_BYTES = 128
-_VECTORS = ["tid", "ctaid", "clusterid", "cluster_ctaid"]
-_VECTORS += ["ntid", "nctaid", "nclusterid", "cluster_nctaid"]
 _ZEROS = (
     *("%gridid", "%clock_hi", "%globaltimer_hi", "%current_graph_exec"),
-    *(f"%{name}.w" for name in _VECTORS),
+    *(name.replace(".x", ".w") for name in _axis("x")),
     *(f"%envreg{number}" for number in range(32)),
     *(f"%pm{number}{width}" for number in range(8) for width in ("", "_64")),
 )
@@ -91,7 +91,7 @@ SPECIALS: dict[str, Callable[[Geometry], Value]] = {
     "%smid": lambda g: g.blocks % SMS,
     "%nsmid": lambda _: Sum(SMS),
     "%cluster_ctarank": lambda g: g.rank,
-    "%cluster_nctarank": lambda g: Sum(math.prod(g.launch.cluster)),
+    "%cluster_nctarank": lambda g: Sum(g.cluster_size),
     "%is_explicit_cluster": lambda g: Sum(int(g.launch.cluster != (1, 1, 1))),
     "%dynamic_smem_size": lambda g: Sum(g.launch.shared),
     "%total_smem_size": lambda g: Sum(g.shared_bytes + -g.shared_bytes % _SHARED_UNIT_BYTES),
@@ -102,5 +102,9 @@ SPECIALS: dict[str, Callable[[Geometry], Value]] = {
     "%lanemask_ge": lambda g: ~((1 << g.lane) - 1),
 }
 
-TIMERS = ("%clock", "%clock64", "%globaltimer", "%globaltimer_lo")
-"""These count instructions: execution comes before timing, so it cannot know the time."""
+_TIMERS = tuple(map(Special, ("%clock", "%clock64", "%globaltimer", "%globaltimer_lo")))
+
+
+def reads_timer(instruction: Instruction) -> bool:
+    """Whether it reads a clock. Those count instructions, since execution comes before timing."""
+    return any(each in _TIMERS for each in instruction.sources)

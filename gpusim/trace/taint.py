@@ -1,4 +1,7 @@
-"""Taint analysis: mark what derives from missing arguments, and refuse it where it matters."""
+"""Taint analysis: refuse an address or a branch that depends on an argument that was not given.
+
+A mark is a bit set of unknowns: missing scalars, and buffers whose contents are not known.
+"""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -9,7 +12,6 @@ from typing import NamedTuple
 from gpusim.assumptions import Assumption
 from gpusim.launch.arguments import Arguments, Unknown
 from gpusim.launch.pointers import NOT_GIVEN
-from gpusim.ptx.flow import Flow
 from gpusim.ptx.modifiers import READS_MEMORY, WRITES_MEMORY, space_of, width_bytes
 from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Instruction, Register
@@ -31,7 +33,7 @@ def _span(frame: Frame, instruction: Instruction) -> tuple[float, float]:
     is_plain = instruction.opcode in ("ld", "st") and space_of(instruction) in ("shared", "local")
     if not (is_plain and access and access.instruction is instruction):
         return -math.inf, math.inf
-    low, high = frame.locator.active_bounds(access.address, access.mask)
+    low, high = frame.masks.bounds(access.address, access.mask)
     return low, high + width_bytes(instruction)
 
 
@@ -56,16 +58,16 @@ def _choice(program: Program, instruction: Instruction) -> str | None:
 class Taint:
     """Marks each steering value with the missing arguments that it depends on."""
 
-    def __init__(self, program: Program, arguments: Arguments, slots: Slots) -> None:
-        self._program, self._slots, self._arguments = program, slots, arguments
-        self._unknowns = list(arguments.unknowns())
+    def __init__(self, slots: Slots) -> None:
+        self._slots, self._program, self._arguments = slots, slots.program, slots.arguments
+        self._unknowns = list(self._arguments.unknowns())
         marks = [(each, 1 << at) for at, each in enumerate(self._unknowns)]
         self._missing = {each.field: mark for each, mark in marks if not each.binding}
         slots.buffer_marks |= {e.binding.allocation.base: mark for e, mark in marks if e.binding}
         self._scalars = sum(mark for each, mark in marks if each.is_scalar)
-        self._suspects = self._find_suspects(program.flow) if self._unknowns else set()
+        self._suspects = self._find_suspects() if self._unknowns else set()
         self._stored: dict[Instruction, _Stored] = {}
-        self._guessed = 0
+        self._guessed = 0  # the buffers whose random contents have decided something
 
     def assumptions(self) -> Iterator[Assumption]:
         """What has stood in so far for the contents that are not known."""
@@ -76,7 +78,7 @@ class Taint:
             yield Assumption("data", f"Atomics start from zeros in {_listed(zeroed)}, not given.")
 
     def behind(self, stores: Iterable[Instruction]) -> list[Unknown]:
-        """What is not known, and has decided so far what some stores wrote, or whether they ran."""
+        """The unknowns that have so far decided what some stores wrote, or whether they ran."""
         marks = (self._stored[each].mark for each in stores if each in self._stored)
         return self._named(reduce(or_, marks, self._guessed))
 
@@ -87,7 +89,7 @@ class Taint:
         marks = [self._missing.get(field, 0) for field, to in results if isinstance(to, Register)]
         return marks if any(marks) else []
 
-    def _find_suspects(self, flow: Flow) -> set[str]:
+    def _find_suspects(self) -> set[str]:
         """The registers that may ever carry a mark."""
         loads = (each for each in self._program.steering if each.opcode in READS_MEMORY)
         pending = [e for e in loads if space_of(e) != "param" or self._marks_loaded(e)]
@@ -95,15 +97,13 @@ class Taint:
         while pending:
             for name in set(pending.pop().writes) - suspects:
                 suspects.add(name)
-                pending += self._program.steering.intersection(flow.uses[name])
+                pending += self._program.steering.intersection(self._program.flow.uses[name])
         return suspects
 
     def propagation(self, instruction: Instruction) -> Action | None:
-        """What passes marks on after an instruction, if anything must."""
+        """An action that passes marks on after an instruction, if it may meet any."""
         is_store = instruction.opcode in WRITES_MEMORY
-        is_suspect = not self._suspects.isdisjoint(instruction.writes) or (
-            is_store and self._suspects
-        )
+        is_suspect = self._suspects if is_store else self._suspects.intersection(instruction.writes)
         if instruction not in self._program.steering or not is_suspect:
             return None
         guard = instruction.guard.name if instruction.guard else None
@@ -112,7 +112,8 @@ class Taint:
         writes = [self._slots.of[name] for name in instruction.writes]
         missing = self._marks_loaded(instruction)
         is_load = instruction.opcode in READS_MEMORY and not missing
-        stores = self._aliases(instruction) if is_load else []
+        may_alias, stores = self._program.pointers.may_alias, self._program.steering_stores
+        stores = [each for each in stores if may_alias(instruction, each)] if is_load else []
 
         def action(frame: Frame) -> None:
             mark = self._chosen(frame.marks[self._slots.of[choice]]) if choice else 0
@@ -146,12 +147,8 @@ class Taint:
         start, end = _span(frame, load)
         return reduce(or_, (e.mark for e in marked if e.start < end and start < e.end), 0)
 
-    def _aliases(self, load: Instruction) -> list[Instruction]:
-        stores = self._program.steering_stores
-        return [each for each in stores if self._program.pointers.may_alias(load, each)]
-
     def check(self, operand: object, decides: str, may_guess: bool = False) -> Action | None:
-        """What refuses a marked operand. With ``may_guess``, random contents may stand in."""
+        """An action that refuses a marked operand. With ``may_guess``, random contents will do."""
         if not isinstance(operand, Register) or operand.name not in self._suspects:
             return None
         slot = self._slots.of[operand.name]
@@ -171,10 +168,8 @@ class Taint:
         """Also names the scalars that would be asked for next, so that one retry will do."""
         arguments, steering = self._arguments, self._program.steering_registers
         fields = [f for f in arguments.missing if arguments.parameters.loads[f][1].name in steering]
-        later = _scalar_options(
-            arguments, [Unknown(f) for f in fields if Unknown(f) not in unknowns]
-        )
-        more = f"; other addresses or branches need {' '.join(later)}" * bool(later)
+        later = _scalar_options(arguments, [e for e in map(Unknown, fields) if e not in unknowns])
+        more = f"; other addresses or branches need {' '.join(later)}" if later else ""
         return refusal(arguments, unknowns, decides) + more
 
 

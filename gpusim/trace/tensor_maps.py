@@ -7,19 +7,18 @@ import numpy as np
 
 from gpusim._util.arrays import Array
 from gpusim.launch.tensor_map import ELEMENT_TYPES, MAX_BOX, SWIZZLES_BYTES
-from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Address, Immediate, Instruction
 from gpusim.ptx.types import TYPE_BITS
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Fields, Frame, Slots, map_key
 from gpusim.trace.records import Extent
+from gpusim.trace.semantics.dtypes import S64
 from gpusim.trace.transfers import AddressOperand
 from gpusim.trace.values import ONE, ZERO, Sum, Value, evaluate
 
 _FIELDS = {"global_address", "rank", "box_dim", "global_dim", "global_stride", "element_stride"}
 _FIELDS |= {"elemtype", "interleave_layout", "swizzle_mode", "swizzle_atomicity", "fill_mode"}
 _ONLY_ZERO = ("interleave_layout", "swizzle_atomicity", "fill_mode")
-_NUMBER = np.dtype(np.int64)
 
 
 class Box(NamedTuple):
@@ -37,7 +36,7 @@ class Box(NamedTuple):
 
     @property
     def strides(self) -> list[Sum]:
-        """In bytes."""
+        """The bytes between neighbouring elements along each axis."""
         outer = (self.fields.get(("global_stride", at), ZERO) for at in range(len(self.sizes) - 1))
         return [Sum(self.element_bytes), *outer]
 
@@ -52,10 +51,8 @@ class Box(NamedTuple):
         """The address of each element for the block in some row, and whether it is inside."""
         address = np.array(_in_row(self.fields["global_address", 0], row))
         is_inside = np.array(True)
-        for axis, (start, size, stride) in enumerate(
-            zip(corner, self.sizes, self.strides, strict=True)
-        ):
-            index = np.arange(start, start + size).reshape(-1, *[1] * axis)
+        for axis, (start, stride) in enumerate(zip(corner, self.strides, strict=True)):
+            index = np.arange(start, start + self.sizes[axis]).reshape(-1, *[1] * axis)
             limit = _in_row(self.fields.get(("global_dim", axis), ZERO), row)
             address = address + index * _in_row(stride, row)
             is_inside = is_inside & (index >= 0) & (index < limit)
@@ -119,19 +116,17 @@ def _in_row(value: Sum, row: int) -> int:
 class MapOperation:
     """An instruction that changes a map, copies one, or asks for its box."""
 
-    def __init__(self, instruction: Instruction, program: Program, slots: Slots) -> None:
+    def __init__(self, instruction: Instruction, slots: Slots) -> None:
         self._opcode = instruction.opcode
-        self._outputs = [slots.destination(each) for each in instruction.destinations]
-        self._pointer = AddressOperand(instruction, program, slots)
+        self._outputs = slots.outputs(instruction)
+        self._pointer = AddressOperand(instruction, slots)
         names = _FIELDS.intersection(instruction.modifiers)
         match self._opcode, instruction.sources[1:]:
             case "tensormap.cp_fenceproxy", (Address() as source, _):
-                self._source = AddressOperand(
-                    Instruction("", ("shared",), (source,)), program, slots
-                )
+                self._source = AddressOperand(Instruction("", ("shared",), (source,)), slots)
             case "tensormap.replace", ((value,) | (Immediate(), value)) as rest if len(names) == 1:
                 axis = rest[0].value if len(rest) == 2 and isinstance(rest[0], Immediate) else 0
-                self._field, self._value = (names.pop(), int(axis)), slots.source(value, _NUMBER)
+                self._field, self._value = (names.pop(), int(axis)), slots.source(value, S64)
             case "tensormap.box", () if len(self._outputs) == 2:
                 pass
             case _:
@@ -145,7 +140,7 @@ class MapOperation:
             return
         if self._opcode == "tensormap.replace":
             bits = 64 if self._field[0] in ("global_address", "global_stride") else 32
-            value = frame.algebra.exact(frame.values[self._value], bits, bits == 64)
+            value = frame.exact(self._value, bits, signed=bits == 64)
             changes = {self._field: _for_each_block(frame, value)}
         else:
             changes = _fields_at(frame, self._source)
@@ -153,7 +148,6 @@ class MapOperation:
         fields = frame.tensor_maps[key] = dict(frame.tensor_maps.get(key, {}))
         for name, value in changes.items():
             if not has_lanes.all() and fields.get(name, value) != value:
-                value = frame.algebra.lift(
-                    np.where(has_lanes, *map(evaluate, (value, fields[name])))
-                )
+                blended = np.where(has_lanes, evaluate(value), evaluate(fields[name]))
+                value = frame.algebra.lift(blended)
             fields[name] = value

@@ -1,6 +1,6 @@
 """Run a batch of blocks in lockstep, with divergence, reconvergence and barriers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import reduce
 
 import numpy as np
@@ -10,20 +10,20 @@ from gpusim._util.arrays import Array
 from gpusim.assumptions import Assumption
 from gpusim.errors import GpusimError
 from gpusim.launch.arguments import Arguments
-from gpusim.launch.buffers import MAX_STORED_BYTES, Allocation
+from gpusim.launch.buffers import MAX_STORED_BYTES, WINDOWS, Allocation
 from gpusim.launch.launch import Launch
-from gpusim.ptx.flow import EXIT, BasicBlock, Loop
+from gpusim.ptx.flow import EXIT, Loop
 from gpusim.ptx.program import Program
-from gpusim.trace.barriers import Barriers, Waiter
-from gpusim.trace.decoder import DecodedBlock, Decoder
+from gpusim.trace.barriers import Barrier, Barriers, Waiter
+from gpusim.trace.decoder import Decoder
 from gpusim.trace.faults import EndlessWait, Fault
 from gpusim.trace.frame import ALL, Frame
 from gpusim.trace.loops import ENDLESS, LoopInfo, LoopVisit
 from gpusim.trace.masks import Mask
-from gpusim.trace.memory import Memory, window
+from gpusim.trace.memory import Memory
 from gpusim.trace.records import Step, Trace
 from gpusim.trace.skipping import Budget
-from gpusim.trace.warp_sync import WarpSync, WarpSyncs
+from gpusim.trace.warp_sync import WarpSyncs
 
 # A long trace is handed on in pieces of this size, so that its memory stays bounded.
 _PIECE_INSTRUCTIONS = 1 << 16
@@ -35,6 +35,9 @@ class Tracer:
 
     With ``for_values`` every instruction is computed and nothing is recorded. Otherwise only
     the instructions that feed addresses and branches are computed.
+
+    A position is an index in ``flow.order``. A loop's position follows its last block, and is
+    where lanes gather for another trip.
     """
 
     def __init__(
@@ -49,24 +52,20 @@ class Tracer:
         self.arguments, self.for_values = arguments, for_values
         self.decoder = Decoder(program, arguments, for_values)
         flow, slots = program.flow, self.decoder.slots
-        self.order, self.reached = flow.order, slots.reached
-        self.loops = {loop: LoopInfo(program, loop, slots) for loop in flow.loops}
-        self.position = {each: at for at, each in enumerate(flow.order)}
-        self.headed = {loop.header: loop for loop in flow.loops}
+        self.reached = slots.reached
+        position = {each: at for at, each in enumerate(flow.order)}
+        self.blocks = {position[each.block]: each for each in self.decoder.blocks}
+        self.loops = {position[loop]: LoopInfo(loop, slots) for loop in flow.loops}
+        self.headers = {position[loop]: position[flow.blocks[loop.header]] for loop in flow.loops}
+        self.loop_ends = {header: end for end, header in self.headers.items()}
         entered = (e.header if isinstance(e, Loop) else e.index for e in flow.order)
-        self.live = [slots.set_of(flow.live_in[index]) for index in entered]
-        self.targets = {
-            block.index: [self._target(block, to) for to in block.successors]
-            for block in flow.blocks.values()
-        }
-
-    def _target(self, block: BasicBlock, to: int) -> int:
-        """Where lanes wait after an edge. A back edge leads to the end of its loop."""
-        if to == EXIT:
-            return EXIT
-        loop = self.headed.get(to)
-        is_back = loop is not None and block.index in loop.blocks
-        return self.position[loop if loop and is_back else self.program.flow.blocks[to]]
+        self.live = [sum(1 << slots.of[name] for name in flow.live_in[each]) for each in entered]
+        """At each position, the registers that may still be read, as a bit set of slots."""
+        self.targets: dict[int, list[int]] = {}
+        """Where lanes go from each block. A back edge leads to the end of its loop."""
+        for at, each in self.blocks.items():
+            ways = (to if to == EXIT else position[flow.blocks[to]] for to in each.block.successors)
+            self.targets[at] = [self.loop_ends[to] if EXIT < to <= at else to for to in ways]
 
     def assumptions(self) -> tuple[Assumption, ...]:
         """What has stood in for data that was not given, in the blocks executed so far."""
@@ -90,87 +89,80 @@ class _Batch:
 
     def __init__(self, tracer: Tracer, block_ids: Array, memory: Memory, budget: Budget | None):
         self._tracer, self._budget = tracer, budget
-        self._frame = Frame(
-            tracer.decoder.slots, memory, tracer.launch, block_ids, tracer.warp_size
-        )
+        slots = tracer.decoder.slots
+        self._frame = Frame(slots, memory, tracer.launch, block_ids, tracer.warp_size)
         self._trace = Trace(block_ids)
         self._ready: dict[int, Mask] = {0: self._frame.everyone}
         self._stuck: dict[int, tuple[Mask, int]] = {}  # spinning, and on which memory version
         self._held: dict[int, Mask] = {}  # at a warp-wide instruction, while a lane spins
-        self._excused: set[int] = set()  # where that wait would be for ever
+        self._excused: set[int] = set()  # where held lanes go on, since nothing else can run
         self._barriers = Barriers(self._frame)
         self._warp_syncs = WarpSyncs(self._frame)
-        self._visits: dict[Loop, LoopVisit] = {}
-        self._piece_start = 0, 0
+        self._visits: dict[int, LoopVisit] = {}  # by the loop's position, outermost first
+        self._piece_start = 0, 0  # in instructions and in work
         lanes = max(self._frame.shape[0] * self._frame.shape[1], 1 << 13)
         self._piece_work = _PIECE_WORK if budget else _PIECE_WORK_PER_LANE * lanes
-        self._windows = list(self._make_windows())
+        self._windows = [
+            _window(
+                "param", tracer.program.static_bytes("param"), tracer.arguments.parameter_bytes
+            ),
+            self._zeroed("shared", 1, tracer.launch.shared),
+            self._zeroed("local", self._frame.shape[1], 0),
+        ]
 
-    def _make_windows(self) -> Iterator[Allocation]:
-        tracer, (blocks, threads) = self._tracer, self._frame.shape
-        program = tracer.program
-        yield window("param", program.static_bytes("param"), tracer.arguments.parameter_bytes)
-        for space, owners, dynamic in (
-            ("shared", 1, tracer.launch.shared),
-            ("local", threads, 0),
-        ):
-            size = program.static_bytes(space) + dynamic
-            is_held = tracer.for_values or space in program.steering_spaces
-            shape = blocks * is_held, owners, -(-size // 32) * 32  # whole widest accesses
-            if np.prod(shape, dtype=float) > MAX_STORED_BYTES:
-                raise GpusimError(
-                    f"{program.kernel.name} declares {size} bytes of {space} memory; use less"
-                )
-            yield window(space, size, np.zeros(shape, np.uint8))
+    def _zeroed(self, space: str, owners: int, dynamic_bytes: int) -> Allocation:
+        """Shared or local memory, for so many owners in a block. Unless read, it takes no room."""
+        program = self._tracer.program
+        size = program.static_bytes(space) + dynamic_bytes
+        is_held = self._tracer.for_values or space in program.steering_spaces
+        shape = self._frame.shape[0] * is_held, owners, -(-size // 32) * 32  # whole widest accesses
+        if np.prod(shape, dtype=float) > MAX_STORED_BYTES:
+            name = program.kernel.name
+            raise GpusimError(f"{name} declares {size} bytes of {space} memory; use less")
+        return _window(space, size, np.zeros(shape, np.uint8))
 
     def run(self) -> Iterator[Trace]:
         while self._run_piece():
             yield self._cut(is_last=False)
-        self._leave_loops(len(self._tracer.order))
+        self._leave_loops(len(self._tracer.program.flow.order))
         yield self._cut(is_last=True)
 
     def _run_piece(self) -> bool:
         """Returns whether there is more to run."""
-        frame, ready = self._frame, self._ready
+        frame, ready, blocks = self._frame, self._ready, self._tracer.blocks
         frame.memory.open_windows(self._windows)  # another batch may have run since the last piece
-        order, blocks = self._tracer.order, self._tracer.decoder.blocks
         with np.errstate(all="ignore"):
             while ready or self._wake():
                 at = min(ready)
                 frame.mask = ready.pop(at)
                 frame.needed_elsewhere = self._needed_elsewhere()
-                entry = order[at]
-                if not isinstance(entry, BasicBlock):
-                    if self._next_trip(entry, at):
+                if (decoded := blocks.get(at)) is None:
+                    if self._next_trip(at):
                         return True
-                elif not (self._stuck and blocks[entry.index].syncs_warp) or self._hold(at):
-                    decoded = blocks[entry.index]
-                    if not decoded.warp_sync or self._arrive(decoded.warp_sync, at):
-                        self._execute(decoded)
+                    continue
+                if self._stuck and decoded.syncs_warp and not self._hold(at):
+                    continue
+                if decoded.warp_sync:
+                    if not self._warp_syncs.arrive(
+                        decoded.warp_sync, at, self._not_at_warp_syncs()
+                    ):
+                        continue
+                    frame.needed_elsewhere = self._needed_elsewhere()
+                self._execute(at)
         return False
-
-    def _arrive(self, warp_sync: WarpSync, at: int) -> bool:
-        """Hold back the lanes whose partners are elsewhere. Returns whether any lane goes on."""
-        goes_on = self._warp_syncs.arrive(warp_sync, at, self._outside_warp_syncs())
-        self._frame.needed_elsewhere = self._needed_elsewhere()
-        return goes_on
 
     def _others(self) -> list[Mask]:
         """The lanes that are alive, and neither running nor at a barrier or a warp sync."""
         stuck = (mask for mask, _ in self._stuck.values())
         return [*self._ready.values(), *self._held.values(), *stuck]
 
-    def _release_warp_syncs(self, is_forced: bool) -> None:
-        frame, tracer = self._frame, self._tracer
-        for at in self._warp_syncs.release(None if is_forced else self._outside_warp_syncs()):
-            entry = tracer.order[at]
-            assert isinstance(entry, BasicBlock)
-            frame.needed_elsewhere = ALL
-            self._execute(tracer.decoder.blocks[entry.index])
+    def _not_at_warp_syncs(self) -> list[Mask]:
+        return [*self._others(), *(each.mask for each in self._barriers.waiting())]
 
-    def _outside_warp_syncs(self) -> list[Mask]:
-        waiting = (each.mask for group in self._barriers.waiters.values() for each in group)
-        return [*self._others(), *waiting]
+    def _release_warp_syncs(self, is_forced: bool) -> None:
+        for at in self._warp_syncs.release(None if is_forced else self._not_at_warp_syncs()):
+            self._frame.needed_elsewhere = ALL
+            self._execute(at)
 
     def _hold(self, at: int) -> bool:
         """Hold back the warps in which a lane spins. Returns whether any lane goes on."""
@@ -194,37 +186,42 @@ class _Batch:
     def _is_any_blocked(self) -> bool:
         return bool(self._stuck or self._barriers.waiters or self._warp_syncs.waiting)
 
-    def _execute(self, decoded: DecodedBlock) -> None:
-        frame, block = self._frame, decoded.block
-        instruction = block.instructions[-1]
-        frame.accesses = []
+    def _execute(self, at: int) -> None:
+        frame, tracer = self._frame, self._tracer
+        decoded = tracer.blocks[at]
+        block, frame.accesses = decoded.block, []
+        instruction = block.instructions[-1]  # follows the execution, for a fault's message
         try:
-            self._track_loops(block)
+            if self._visits:
+                self._leave_loops(at)
+            if at in tracer.loop_ends:
+                self._visit(tracer.loop_ends[at])
             for action, instruction in decoded.actions:  # noqa: B007
                 action(frame)
             instruction = block.instructions[-1]
             ways = decoded.route(frame)
-            if not self._tracer.for_values:
+            if not tracer.for_values:
                 self._trace.steps.append(Step(block, frame.mask, frame.accesses, 1.0, ways))
             frame.instructions += len(block.instructions)
-            self._move_on(decoded, ways)
+            if decoded.barrier:
+                self._reach_barrier(decoded.barrier, ways, tracer.targets[at][0])
+            else:
+                for target, mask in zip(tracer.targets[at], ways, strict=False):
+                    self._send(target, mask)
         except Fault as fault:
-            raise self._tracer.decoder.error(instruction, fault) from None
+            raise tracer.decoder.error(instruction, fault) from None
 
-    def _move_on(self, decoded: DecodedBlock, masks: Sequence[Mask | None]) -> None:
-        targets, barrier = self._tracer.targets[decoded.block.index], decoded.barrier
-        if barrier is None:
-            for at, mask in zip(targets, masks, strict=False):
-                self._send(at, mask)
+    def _reach_barrier(self, barrier: Barrier, ways: list[Mask | None], then: int) -> None:
+        arriving, guarded_off = ways
+        self._send(then, guarded_off)
+        if arriving is None:
             return
-        self._send(targets[0], masks[1])
-        if masks[0] is None:
+        if barrier.is_plain and not (self._ready or self._is_any_blocked()):  # all are here
+            self._send(then, arriving)
             return
-        if barrier.is_plain and not (self._ready or self._is_any_blocked()):
-            self._send(targets[0], masks[0])
-            return
-        self._barriers.arrive(Waiter(barrier, masks[0], targets[0]))
-        self._send(targets[0], None if barrier.waits else masks[0])
+        self._barriers.arrive(Waiter(barrier, arriving, then))
+        if not barrier.waits:
+            self._send(then, arriving)
         self._release()
 
     def _send(self, at: int, mask: Mask | None) -> None:
@@ -255,60 +252,57 @@ class _Batch:
 
     def _refuse_deadlock(self) -> None:
         for at in self._stuck:
-            loop = self._tracer.order[at]
-            assert isinstance(loop, Loop)
-            place = self._tracer.program.kernel.place(self._tracer.loops[loop].place)
+            place = self._tracer.program.kernel.place(self._tracer.loops[at].place)
             raise EndlessWait(
                 f"{place}: {ENDLESS}: its state repeats and no running thread changes the memory "
                 "that it reads; check its condition and the data given"
             )
-        for group in self._barriers.waiters.values():
+        for waiter in self._barriers.waiting():
             raise self._tracer.decoder.error(
-                group[0].barrier.instruction,
+                waiter.barrier.instruction,
                 "deadlock: threads wait at this barrier for others that never reach it; make "
                 "them all reach the same barrier, and check its thread count against --block",
             )
 
-    def _track_loops(self, block: BasicBlock) -> None:
-        if self._visits:
-            self._leave_loops(self._tracer.position[block])
-        loop = self._tracer.headed.get(block.index)
-        if loop and loop not in self._visits:
-            self._visits[loop] = LoopVisit(self._tracer.loops[loop], self._frame, self._budget)
+    def _visit(self, at: int) -> LoopVisit:
+        """The visit to a loop, which starts now if there is none."""
+        if at not in self._visits:
+            self._visits[at] = LoopVisit(self._tracer.loops[at], self._frame, self._budget)
+        return self._visits[at]
 
     def _leave_loops(self, at: int) -> None:
         """End the visits to loops that lie wholly before a position."""
-        position = self._tracer.position
-        for loop in reversed(tuple(self._visits)):
-            if position[loop] < at:
-                self._visits.pop(loop).end(self._trace)
+        for end in reversed(tuple(self._visits)):
+            if end < at:
+                self._visits.pop(end).end(self._trace)
 
-    def _is_in_step(self, loop: Loop, at: int) -> bool:
-        """Whether no lane is blocked in a loop or before it. Specialised warps keep to theirs."""
+    def _is_in_step(self, at: int) -> bool:
+        """Whether no lane is blocked in a loop or before it.
+
+        Specialised warps each keep to their own loop, so for those only the loop itself counts.
+        """
         if not self._is_any_blocked():
             return True
-        tracer = self._tracer
-        start = tracer.position[tracer.program.flow.blocks[loop.header]]
-        waiting = (each.then for group in self._barriers.waiters.values() for each in group)
-        blocked = (*self._stuck, *self._held, *self._warp_syncs.waiting, *waiting)
-        return not any((start if tracer.loops[loop].pace else 0) <= each <= at for each in blocked)
+        start = self._tracer.headers[at] if self._tracer.loops[at].pace else 0
+        at_barriers = (each.then for each in self._barriers.waiting())
+        blocked = (*self._stuck, *self._held, *self._warp_syncs.waiting, *at_barriers)
+        return not any(start <= each <= at for each in blocked)
 
-    def _next_trip(self, loop: Loop, at: int) -> bool:
+    def _next_trip(self, at: int) -> bool:
         """Send lanes round a loop. Returns whether the trace has grown into a whole piece."""
         tracer, frame = self._tracer, self._frame
         self._leave_loops(at)
         try:
-            if loop not in self._visits:
-                self._visits[loop] = LoopVisit(tracer.loops[loop], frame, self._budget)
-            if self._visits[loop].is_stuck():
-                earlier = self._stuck.get(at, (None, frame.memory.version))
-                self._stuck[at] = frame.masks.union(earlier[0], frame.mask), earlier[1]
+            visit = self._visit(at)
+            if visit.is_stuck():
+                earlier, version = self._stuck.get(at, (None, frame.memory.version))
+                self._stuck[at] = frame.masks.union(earlier, frame.mask), version
                 return False
-            self._visits[loop].advance(self._trace, self._is_in_step(loop, at))
+            visit.advance(self._trace, self._is_in_step(at))
         except Fault as fault:
-            raise tracer.decoder.error(tracer.loops[loop].place, fault) from None
-        self._send(tracer.position[tracer.program.flow.blocks[loop.header]], frame.mask)
-        return self._visits[loop].may_cut and self._piece_is_whole()
+            raise tracer.decoder.error(tracer.loops[at].place, fault) from None
+        self._send(tracer.headers[at], frame.mask)
+        return visit.may_cut and self._piece_is_whole()
 
     def _piece_is_whole(self) -> bool:
         frame, (instructions, work) = self._frame, self._piece_start
@@ -324,3 +318,7 @@ class _Batch:
         piece, self._trace = self._trace, Trace(self._trace.block_ids)
         piece.is_last, piece.work = is_last, self._frame.algebra.work
         return piece
+
+
+def _window(space: str, size_bytes: int, data: Array) -> Allocation:
+    return Allocation(f"{space} memory", WINDOWS[space], size_bytes, space, data=data)

@@ -24,8 +24,7 @@ from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Frame, Slots
 from gpusim.trace.masks import Mask
 from gpusim.trace.records import Access
-from gpusim.trace.semantics import dtype_of
-from gpusim.trace.semantics.dtypes import HALVES
+from gpusim.trace.semantics.dtypes import HALVES, S64, dtype_of
 from gpusim.trace.values import ZERO, Sum, evaluate
 
 _HINTS = "weak volatile relaxed acquire release acq_rel mmio cta cluster gpu sys nc v2 v4 v8 L1 L2"
@@ -34,23 +33,23 @@ _OTHER_PRECISION: dict[str, dict[np.dtype[Any], str]] = {
     "f32": {np.dtype(np.float64): "float32"},
     "f64": {np.dtype(np.float32): "float64"},
 }
-_FIRST = np.zeros((1, 1), np.int64)
+_FIRST = np.zeros((1, 1), np.int64)  # the index of an access whose lanes share one address
 
 
 class AddressOperand:
     """The address operand of an instruction."""
 
-    def __init__(self, instruction: Instruction, program: Program, slots: Slots) -> None:
+    def __init__(self, instruction: Instruction, slots: Slots) -> None:
         address, space = instruction.address, space_of(instruction)
         if address is None or (address.extra and not instruction.opcode.startswith("tensor.")):
             raise Fault("it needs one address, such as [%rd1+4]")
         if (space == "generic" or address.extra) and isinstance(address.base, Symbol):
-            variable = program.variables.get(address.base.name)
+            variable = slots.program.variables.get(address.base.name)
             space = variable.space if variable else "param"
-        self._base = slots.source(address.base, np.dtype(np.int64))
+        self._base = slots.source(address.base, S64)
         self._base_bits = 32 if slots.bits[self._base] <= 32 else 64
         self._offset, self._window = address.offset, WINDOWS.get(space, 0)
-        self._may_be_remote = "mapa" in program.opcodes
+        self._may_be_remote = "mapa" in slots.program.opcodes
 
     def __call__(self, frame: Frame) -> tuple[Sum, Array | None]:
         """The generic address, and how many rows of the batch away its block is, if any."""
@@ -61,20 +60,21 @@ class AddressOperand:
 
 
 class Transfer:
-    """A memory instruction. It always finds its addresses; it moves data if ``moves_data``."""
+    """A memory instruction. It always finds its addresses, but moves only data that is needed."""
 
-    def __init__(self, instruction: Instruction, program: Program, slots: Slots, moves_data: bool):
-        self._instruction, self._moves_data = instruction, moves_data
+    def __init__(self, instruction: Instruction, slots: Slots) -> None:
+        program = slots.program
+        self._instruction, self._moves_data = instruction, slots.is_computed(instruction)
         self._is_steering = instruction in program.steering
         self._is_load = instruction.opcode in LOADS
         self._operation = self._decode_operation()
         self._width, self._marks = width_bytes(instruction), slots.buffer_marks
         is_indirect = LOADED in program.pointers.roots(instruction)
         self._reached = slots.reached.setdefault(instruction, set()) if is_indirect else None
-        self._pointer = AddressOperand(instruction, program, slots)
+        self.pointer = AddressOperand(instruction, slots)
         if space_of(instruction) == "const" and not self._is_load:
             raise Fault("constant memory is read-only; use a __device__ variable")
-        if moves_data:
+        if self._moves_data:
             self._decode_data(slots)
             self._mistaken = _mistaken_types(instruction, program)
 
@@ -84,9 +84,8 @@ class Transfer:
         others = {each.partition("::")[0] for each in instruction.modifiers} - _KNOWN - {"noftz"}
         is_known = len(others) == (instruction.opcode in ATOMICS) and TYPE_BITS.get(name, 0) >= 8
         if not (is_known and all(can_update(each, name) for each in others)):
-            raise Fault(
-                f"{instruction.mnemonic} is not a supported instruction; check its spelling"
-            )
+            mnemonic = instruction.mnemonic
+            raise Fault(f"{mnemonic} is not a supported instruction; check its spelling")
         return "".join(others)
 
     def _decode_data(self, slots: Slots) -> None:
@@ -103,12 +102,12 @@ class Transfer:
         if len(operands) < wanted or len(instruction.destinations) != results:
             raise Fault(f"{instruction.mnemonic} has the wrong number of operands")
         self._inputs = [slots.source(each, self._dtype) for each in operands[:wanted]]
-        self._outputs = [slots.destination(each) for each in instruction.destinations]
+        self._outputs = slots.outputs(instruction)
         self._random_dtype = dtype_of(f"f{name[1:]}") if name in ("b32", "b64") else self._dtype
 
     def __call__(self, frame: Frame) -> None:
-        address, hops = self._pointer(frame)
-        targets = frame.locator.locate(address, frame.mask, self._width)
+        address, hops = self.pointer(frame)
+        targets = frame.locate(address, self._width)
         for buffer, mask in targets:
             if self._reached is not None and buffer.space == "global":
                 self._reached.add(buffer.base)
@@ -133,9 +132,8 @@ class Transfer:
             offset = address.plus(-buffer.base)
             if hops is not None and buffer.space == "shared" and buffer.data is not None:
                 offset = frame.algebra.add(offset, frame.algebra.lift(hops * buffer.data.shape[2]))
-            found = self._generated(frame, buffer, offset) or self._stored(
-                frame, buffer, offset, mask
-            )
+            generated = self._generated(frame, buffer, offset)
+            found = generated or self._stored(frame, buffer, offset, mask)
             if results:
                 found = [np.where(mask.lanes, *pair) for pair in zip(found, results, strict=False)]
             results = found
@@ -169,7 +167,8 @@ class Transfer:
         return [buffer.random(index + k, dtype).view(self._dtype) for k in range(self._count)]
 
     def _stored(self, frame: Frame, buffer: Allocation, offset: Sum, mask: Mask) -> list[Array]:
-        end = 0 if buffer.size_bytes else frame.locator.active_bounds(offset, mask)[1] + self._width
+        """Access a buffer's bytes. Inactive lanes load too, so their indices are clipped."""
+        end = 0 if buffer.size_bytes else frame.masks.bounds(offset, mask)[1] + self._width
         memory = frame.memory.typed(buffer, self._dtype, not self._is_load, end)
         start, index = self._index(frame, buffer, offset)
         if self._is_load and index is _FIRST and self._count == 1:
@@ -179,8 +178,7 @@ class Transfer:
         if self._operation:
             return self._update(frame, memory[start:], index, mask, buffer.space == "global")
         for k, slot in enumerate(self._inputs):
-            values = frame.algebra.array(frame.values[slot], self._dtype)
-            self._store(frame, memory[start + k :], index, values, mask)
+            self._store(frame, memory[start + k :], index, frame.array(slot, self._dtype), mask)
         return []
 
     def _index(self, frame: Frame, buffer: Allocation, offset: Sum) -> tuple[int, Array]:

@@ -1,12 +1,14 @@
 """Work out how many trips a loop has left, from how its exit tests move."""
 
+import operator
+
 import numpy as np
 
 from gpusim._util.arrays import Array
 from gpusim.ptx.modifiers import type_of
 from gpusim.ptx.syntax import Instruction
 from gpusim.ptx.types import TYPE_BITS
-from gpusim.trace.arithmetic import ORDERINGS
+from gpusim.trace.arithmetic import Ordering, ordering_of
 from gpusim.trace.values import Algebra, Sum, Value, evaluate
 
 NEVER = 1 << 62
@@ -31,24 +33,23 @@ def trips_until_change(algebra: Algebra, test: Instruction, before: Sides, now: 
     if name[0] == "f":
         dtype = np.dtype(f"f{TYPE_BITS[name] // 8}")
         return _least_float_trips(*(algebra.array(side, dtype) for side in (*before, *now)))
-    ordering = next(each for each in test.modifiers if each in ORDERINGS)
-    bits, signed = TYPE_BITS[name], name[0] == "s" and ordering not in ("lo", "ls", "hi", "hs")
+    holds, bits, signed = ordering_of(test)
     steps = [
         algebra.exact(algebra.subtract(algebra.lift(side), algebra.lift(earlier)), bits, True)
         for side, earlier in zip(now, before, strict=True)
     ]
-    if ordering in ("eq", "ne"):
+    if holds in (operator.eq, operator.ne):
         return _until_equality(algebra, [algebra.lift(side) for side in now], steps, bits)
     sides = [algebra.exact(side, bits, signed) for side in now]
     most = min((1 << (bits - signed)) - 1, _LARGEST)
     limits = (-most - 1 if signed else 0, most)
     gap, slope = evaluate(algebra.subtract(*sides)), evaluate(algebra.subtract(*steps))
-    trips = _until_crossing(ordering, gap, slope)
+    trips = _until_crossing(holds, gap, slope)
     algebra.work += 12 * trips.size
     longest = int(trips.max())
     if all(_stays_within(*each, longest, limits) for each in zip(sides, steps, strict=True)):
         return trips
-    trips = _with_overflow(ordering, trips, [*map(evaluate, (*sides, *steps))], limits)
+    trips = _with_overflow(holds, trips, [*map(evaluate, (*sides, *steps))], limits)
     algebra.work += 24 * trips.size
     return trips
 
@@ -64,22 +65,22 @@ def _least_float_trips(*sides: Array) -> Array:
 
 def _until_equality(algebra: Algebra, sides: list[Sum], steps: list[Sum], bits: int) -> Array:
     """Equality depends only on the difference of the sides, modulo their width."""
-    gap, slope = (
-        evaluate(algebra.exact(algebra.subtract(*pair), bits, True)) for pair in (sides, steps)
-    )
+    gap = evaluate(algebra.exact(algebra.subtract(*sides), bits, True))
+    slope = evaluate(algebra.exact(algebra.subtract(*steps), bits, True))
     step = np.maximum(np.abs(slope), 1)
     distance = -gap * np.sign(slope)
     distance = np.where(distance < 0, distance + min(1 << bits, _LARGEST), distance)
     trips = np.where(gap == 0, 1, (distance - 1) // step + 1)
     trips = np.where((_is_huge(gap) | _is_huge(slope)), UNKNOWN, trips)
     algebra.work += 12 * trips.size
-    return np.where((slope == 0) | (gap & ((slope & -slope) - 1) != 0), NEVER, trips)
+    steps_over = gap & ((slope & -slope) - 1) != 0  # bits below the slope's lowest never change
+    return np.where((slope == 0) | steps_over, NEVER, trips)
 
 
-def _until_crossing(ordering: str, gap: Array, slope: Array) -> Array:
-    """As if nothing overflowed."""
+def _until_crossing(holds: Ordering, gap: Array, slope: Array) -> Array:
+    """The trips until the difference of the sides changes the answer, if nothing overflows."""
     step = np.maximum(np.abs(slope), 1)
-    gap = gap - (ORDERINGS[ordering](0, 0) == ORDERINGS[ordering](-1, 0))
+    gap = gap - (holds(0, 0) == holds(-1, 0))  # so that the answer changes between -1 and 0
     trips = np.where(gap < 0, (step - gap - 1) // step, gap // step + 1)
     return np.where((slope != 0) & ((gap < 0) == (slope > 0)), trips, NEVER)
 
@@ -91,8 +92,9 @@ def _stays_within(side: Sum, step: Sum, trips: int, limits: tuple[int, int]) -> 
 
 
 def _with_overflow(
-    ordering: str, trips: Array, terms: list[Array], limits: tuple[int, int]
+    holds: Ordering, trips: Array, terms: list[Array], limits: tuple[int, int]
 ) -> Array:
+    """``trips``, cut at the first overflow; NEVER if even wrapping cannot change the answer."""
     a, b, a_step, b_step = terms
     reach = []
     for side, step in ((a, a_step), (b, b_step)):
@@ -103,7 +105,7 @@ def _with_overflow(
         least = limits[0] + (side - limits[0]) % spacing
         greatest = limits[1] - (limits[1] - side) % spacing
         reach.append([np.where(step == 0, side, end) for end in (least, greatest)])
-    holds, ((a_least, a_greatest), (b_least, b_greatest)) = ORDERINGS[ordering], reach
+    (a_least, a_greatest), (b_least, b_greatest) = reach
     if limits[1] < _LARGEST:
         trips = np.where(holds(a_least, b_greatest) == holds(a_greatest, b_least), NEVER, trips)
     is_outside = (np.minimum(a, b) < limits[0]) | (np.maximum(a, b) > limits[1])

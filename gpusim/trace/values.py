@@ -157,10 +157,8 @@ class Algebra:
             block, lanes = self._scale_part(block, factor), self._scale_part(lanes, factor)
         return _new(Sum, ((offset * factor + _HALF) % _WHOLE - _HALF, block, lanes))
 
-    def _add_parts(self, a: Part | None, b: Part | None) -> Part | None:
-        if a is None or b is None:
-            return a or b
-        return self.remember((a, b), lambda: Part(a.array + b.array))
+    def _add_parts(self, a: Part | None, b: Part) -> Part:
+        return b if a is None else self.remember((a, b), lambda: Part(a.array + b.array))
 
     def _scale_part(self, a: Part | None, factor: int) -> Part | None:
         if a is None or factor == 1:
@@ -182,7 +180,7 @@ class Algebra:
         return self.lift(self.array(total, np.dtype(f"{'ui'[signed]}{bits // 8}")))
 
     def divide(self, a: Sum, divisor: int) -> tuple[Sum, Sum] | None:
-        """Floor quotient and remainder, if they can stay factored."""
+        """Floor quotient and remainder, if their block and thread terms can be kept apart."""
         if a.is_uniform:
             return Sum(a.offset // divisor), Sum(a.offset % divisor)
         low, high = a.bounds

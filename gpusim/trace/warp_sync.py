@@ -10,6 +10,7 @@ from gpusim.ptx.syntax import Instruction
 from gpusim.trace.collectives import has_member_in, operand_readers, reader
 from gpusim.trace.frame import Frame, Slots
 from gpusim.trace.masks import Mask
+from gpusim.trace.semantics.dtypes import PRED
 
 
 class WarpSync:
@@ -17,21 +18,24 @@ class WarpSync:
 
     def __init__(self, instruction: Instruction, slots: Slots) -> None:
         self.mnemonic, self.operands = instruction.mnemonic, operand_readers(instruction, slots)
-        self._guard = instruction.guard and reader(instruction.guard, np.dtype(bool), slots)
+        self._guard = instruction.guard and reader(instruction.guard, PRED, slots)
 
     def incomplete(self, frame: Frame, mask: Mask, absent: list[Mask]) -> Array:
-        """The lanes of a mask that execute it, and have a member that is absent or does not."""
+        """Which lanes must wait: their member mask names a lane that is absent or guarded off."""
         runs = self._guard(frame) if self._guard else np.ones((1, 1), bool)
         others = reduce(np.logical_or, (each.lanes for each in absent), mask.lanes & ~runs)
         return np.asarray(runs & has_member_in(frame, self.operands[-1](frame), others))
 
 
+_Waiting = dict[int, tuple[WarpSync, Mask]]
+
+
 class WarpSyncs:
-    """Who waits at each place, in a batch."""
+    """The lanes of a batch that wait at each such instruction, by its position."""
 
     def __init__(self, frame: Frame) -> None:
         self._frame = frame
-        self.waiting: dict[int, tuple[WarpSync, Mask]] = {}
+        self.waiting: _Waiting = {}
 
     def masks(self) -> list[Mask]:
         """All lanes that wait."""
@@ -49,9 +53,9 @@ class WarpSyncs:
         return going is not None
 
     def release(self, elsewhere: list[Mask] | None) -> Iterator[int]:
-        """Make the lanes of each instruction that has all its members active, and give its place.
+        """Yield the position of each instruction whose members have come, with its lanes active.
 
-        With None, no more can come, and all go on.
+        ``elsewhere`` has the lanes that may still come. With None, nobody is waited for.
         """
         frame = self._frame
         for mnemonic in dict.fromkeys(sync.mnemonic for sync, _ in self.waiting.values()):
@@ -63,12 +67,10 @@ class WarpSyncs:
             frame.converged = None
             return
 
-    def _take(
-        self, mnemonic: str, elsewhere: list[Mask] | None
-    ) -> dict[int, tuple[WarpSync, Mask]]:
+    def _take(self, mnemonic: str, elsewhere: list[Mask] | None) -> _Waiting:
         unlike = [mask for each, mask in self.waiting.values() if each.mnemonic != mnemonic]
         absent = [] if elsewhere is None else elsewhere + unlike
-        taken: dict[int, tuple[WarpSync, Mask]] = {}
+        taken: _Waiting = {}
         for at, (sync, mask) in sorted(self.waiting.items()):
             if sync.mnemonic == mnemonic:
                 incomplete = sync.incomplete(self._frame, mask, absent)

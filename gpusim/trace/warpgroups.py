@@ -1,21 +1,25 @@
 """``wgmma.mma_async``. Each of a group's four warps makes 16 rows of the product, at once."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gpusim._util.arrays import Array
 from gpusim.ptx.fragments import LANES, WARPGROUP_WARPS, Product, accumulator_tiling, factor_tiling
-from gpusim.ptx.syntax import Group, Immediate, Instruction, Operand
+from gpusim.ptx.syntax import Group, Immediate, Instruction
 from gpusim.ptx.types import TYPE_BITS
 from gpusim.trace.collectives import reader
 from gpusim.trace.copies import swizzled
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Action, Frame, Slots
 from gpusim.trace.products import Fragment, by_warp, multiplier, numbers_in, tiled
+from gpusim.trace.semantics.dtypes import PRED
 
 _WARP_ROWS = 16
 _CORE_ROWS, _CORE_BYTES = 8, 16  # a core matrix, of which shared layouts are made
 _K_BYTES = 32  # along k, whatever the element type
 _SWIZZLES_BYTES = (0, 128, 64, 32)  # by a descriptor's top two bits
+_U64 = np.dtype(np.uint64)
 
 
 def decode_warpgroup_product(
@@ -36,55 +40,43 @@ def decode_warpgroup_product(
     if isinstance(first, Group):
         a = Fragment(first, product.a, tiled(factor_tiling(_WARP_ROWS, k, product.a)), slots)
     else:
-        a = _Described(first, product.a, m, bool(transposes[0]), slots, is_split=True)
-    b = _Described(second, product.b, n, bool(transposes[1]), slots, is_split=False)
-    keep = reader(keeps, np.dtype(bool), slots)
+        a = _Described(slots.source(first, _U64), product.a, m, bool(transposes[0]), is_split=True)
+    b = _Described(slots.source(second, _U64), product.b, n, bool(transposes[1]), is_split=False)
+    keep = reader(keeps, PRED, slots)
 
     def action(frame: Frame) -> None:
         kept = np.broadcast_to(keep(frame), frame.shape).reshape(-1, LANES)[:, :1, None]
-        d.write(
-            frame, multiply(sign * a.read(frame), b.read(frame), np.where(kept, d.read(frame), 0))
-        )
+        factors = sign * a.read(frame), b.read(frame)
+        d.write(frame, multiply(*factors, np.where(kept, d.read(frame), 0)))
 
     return action
 
 
-class _Described:
-    """A matrix in shared memory: ``outer`` by k. With ``is_split`` each warp takes its rows."""
+class _Described(NamedTuple):
+    """A matrix in shared memory, ``outer`` by k, that a 64-bit matrix descriptor points to."""
 
-    def __init__(
-        self,
-        descriptor: Operand,
-        ptx_type: str,
-        outer: int,
-        is_transposed: bool,
-        slots: Slots,
-        is_split: bool,
-    ) -> None:
-        self._slot, self._type = slots.source(descriptor, np.dtype(np.uint64)), ptx_type
-        self._outer, self._is_transposed, self._is_split = outer, is_transposed, is_split
+    slot: int  # of the descriptor
+    ptx_type: str
+    outer: int
+    is_transposed: bool
+    is_split: bool  # each warp takes only its own 16 rows
 
     def read(self, frame: Frame) -> Array:
         """The matrix of each warp."""
-        descriptors = by_warp(frame, [self._slot], np.dtype(np.uint64))[:, 0, 0]
-        is_active = np.broadcast_to(frame.mask.lanes, frame.shape).reshape(-1, LANES)[:, 0]
+        descriptors = by_warp(frame, [self.slot], _U64)[:, 0, 0]
+        is_active, shared = frame.active_lanes.reshape(-1, LANES)[:, 0], frame.memory.shared
         row, warp = np.divmod(np.arange(len(descriptors)), frame.shape[1] // LANES)
-        shared = frame.memory.window("shared").data
-        assert shared is not None
-        height = _WARP_ROWS if self._is_split else self._outer
+        height = _WARP_ROWS if self.is_split else self.outer
         pairs = np.zeros((len(descriptors), height, _K_BYTES // 2), np.uint16)
         for descriptor in np.unique(descriptors[is_active]).tolist():
-            chosen, index = (
-                is_active & (descriptors == descriptor),
-                self._addresses(descriptor) // 2,
-            )
-            if not shared.size or index.max() >= shared.shape[2] // 2:
+            chosen = is_active & (descriptors == descriptor)
+            index = self._addresses(descriptor).reshape(-1, height, _K_BYTES // 2) // 2
+            if not shared.size or index.max() >= shared.shape[1] // 2:
                 raise Fault("out of bounds: a matrix passes shared memory; give more with --shared")
-            index = index.reshape(-1, height, _K_BYTES // 2)
-            own = index[warp[chosen] % WARPGROUP_WARPS] if self._is_split else index
-            starts = row[chosen, None, None] * (shared.shape[2] // 2)
+            own = index[warp[chosen] % WARPGROUP_WARPS] if self.is_split else index
+            starts = row[chosen, None, None] * (shared.shape[1] // 2)
             pairs[chosen] = shared.view(np.uint16).take(starts + own)
-        return numbers_in(pairs, self._type)
+        return numbers_in(pairs, self.ptx_type)
 
     def _addresses(self, descriptor: int) -> Array:
         """Of each pair of bytes along k, for each row, by the manual's canonical layouts."""
@@ -92,9 +84,9 @@ class _Described:
         start, leading, stride = ((descriptor >> at & 0x3FFF) << 4 for at in (0, 16, 32))
         swizzle, base = _SWIZZLES_BYTES[descriptor >> 62], (descriptor >> 49 & 7) << 7
         width = swizzle or _CORE_BYTES
-        outer, pair = np.arange(self._outer)[:, None], np.arange(_K_BYTES // 2)
-        row, byte = (pair, 2 * outer) if self._is_transposed else (outer, 2 * pair)
-        if self._is_transposed and not swizzle:
+        outer, pair = np.arange(self.outer)[:, None], np.arange(_K_BYTES // 2)
+        row, byte = (pair, 2 * outer) if self.is_transposed else (outer, 2 * pair)
+        if self.is_transposed and not swizzle:
             leading, stride = stride, leading
         rows = row // _CORE_ROWS * stride + row % _CORE_ROWS * width
         addresses = start + rows + byte // width * leading + byte % width

@@ -10,6 +10,7 @@ from gpusim.trace.semantics.lanes import DType
 PRED: DType = np.dtype(np.bool_)
 U32: DType = np.dtype(np.uint32)
 S32: DType = np.dtype(np.int32)
+S64: DType = np.dtype(np.int64)
 
 BITS = ("b16", "b32", "b64")
 UNSIGNED = ("u16", "u32", "u64")

@@ -28,15 +28,10 @@ def zeroed(program: Program) -> set[Root]:
     """The buffers that steer the kernel only as counters, as locks, or as the target of a retry."""
     reads = [each for each in program.steering if each.opcode in READS_MEMORY]
     retried = {each.address for each in retries(program)}
-    usual = [
-        each
-        for each in reads
-        if each.address in retried or _locks(program, each) or _counts(program, each)
-    ]
+    usual = {e for e in reads if e.address in retried or _locks(program, e) or _counts(program, e)}
     roots = program.pointers.roots
-    return {root for each in usual for root in roots(each)}.difference(
-        *map(roots, set(reads).difference(usual))
-    )
+    others = {root for each in reads if each not in usual for root in roots(each)}
+    return {root for each in usual for root in roots(each)} - others
 
 
 def _locks(program: Program, instruction: Instruction) -> bool:

@@ -45,10 +45,8 @@ _TREATS_AS_NUMBER = ("mul", "shl", "shr", "div", "rem", "cvt", "neg")
 
 def _is_tile(store: Instruction) -> bool:
     """Whether it writes part of a matrix. Only a tensor copy has its swizzle in a register."""
-    is_copied = store.opcode == "bulk.write" and any(
-        isinstance(s, Register) for s in store.sources[2:3]
-    )
-    return is_copied or store.opcode == "stmatrix"
+    is_swizzled = any(isinstance(each, Register) for each in store.sources[2:3])
+    return store.opcode == "stmatrix" or (store.opcode == "bulk.write" and is_swizzled)
 
 
 class Pointers:
@@ -64,9 +62,7 @@ class Pointers:
         while self._propagate():
             pass
         casts = (each for each in flow.instructions() if each.opcode == "cvta")
-        self._generic_spaces = {"global"} | {
-            space_of(each) for each in casts if "to" not in each.modifiers
-        }
+        self._generic_spaces = {"global", *(space_of(e) for e in casts if "to" not in e.modifiers)}
 
     def parameters(self) -> set[Root]:
         """The parameters, and fields of them, that hold pointers."""

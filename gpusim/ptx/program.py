@@ -90,17 +90,14 @@ class Program:
     def steering(self) -> frozenset[Instruction]:
         """The instructions whose values reach an address, a branch or a barrier."""
         deciders = (n for each in self.flow.instructions() for n in self._deciders(each))
-        return self.slice(
-            deciders, starts=[*self.output_stores, *self.mallocs] if self._outputs else ()
-        )
+        starts = [*self.output_stores, *self.mallocs] if self._outputs else []
+        return self.slice(deciders, starts=starts)
 
     @cached_property
     def steering_registers(self) -> frozenset[str]:
         """The registers whose values reach an address, a branch or a barrier."""
-        every = self.flow.instructions()
-        return frozenset(
-            n for e in every for n in (e.reads if e in self.steering else self._deciders(e))
-        )
+        deciders = (n for each in self.flow.instructions() for n in self._deciders(each))
+        return frozenset(deciders).union(*(each.reads for each in self.steering))
 
     @cached_property
     def output_stores(self) -> list[Instruction]:
@@ -116,9 +113,8 @@ class Program:
 
     def global_roots(self, accesses: Iterable[Instruction], opcodes: frozenset[str]) -> set[Root]:
         """The pointers through which those of some opcodes reach global or constant memory."""
-        roots = (
-            r for each in accesses if each.opcode in opcodes for r in self.pointers.roots(each)
-        )
+        chosen = (each for each in accesses if each.opcode in opcodes)
+        roots = (root for each in chosen for root in self.pointers.roots(each))
         return {root for root in roots if root.space in ("global", "const", "generic")}
 
     def _deciders(self, instruction: Instruction) -> Iterable[str]:
@@ -150,12 +146,13 @@ class Program:
 
     @cached_property
     def waits_steer(self) -> bool:
-        """Whether an mbarrier alone may be what makes a steering value in shared memory safe."""
+        """Whether a steering shared load can follow an mbarrier's wait with no barrier between."""
         if self._outputs:  # the state of an mbarrier may itself be what is stored
             return True
         flow = self.flow
-        waiting = (b for b in flow.blocks_of() if any(map(_is_wait, b.instructions)))
-        pending, seen = [block.index for block in waiting], {EXIT}
+        waits = {each for each in flow.instructions() if each.opcode in MBARRIER_WAITS}
+        pending = [block.index for block in flow.blocks_of() if waits & set(block.instructions)]
+        seen = {EXIT}
         while pending:
             if (index := pending.pop()) in seen:
                 continue
@@ -209,10 +206,6 @@ class Program:
                 stores = [each for each in stores if each not in aliasing]
                 pending += aliasing
         return frozenset(found)
-
-
-def _is_wait(instruction: Instruction) -> bool:
-    return instruction.opcode in MBARRIER_WAITS
 
 
 def program_of(

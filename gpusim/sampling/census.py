@@ -13,14 +13,7 @@ from statistics import fmean
 import numpy as np
 
 from gpusim._util.arrays import Array
-from gpusim.lower.chunks import Lowering
-from gpusim.lower.counting import (
-    INSTRUCTIONS,
-    LANE_INSTRUCTIONS,
-    Counts,
-    Quantity,
-    totals,
-)
+from gpusim.lower.counting import INSTRUCTIONS, LANE_INSTRUCTIONS, Counts, Quantity, totals
 from gpusim.ptx.syntax import Instruction
 from gpusim.sampling.job import WORK_PER_INSTRUCTION, Job, traced_instructions
 from gpusim.trace.records import Trace
@@ -38,7 +31,7 @@ _TOLERATED_ERROR = 0.01
 _MOST_BLOCKS, _MOST_LANES = 1 << 14, 1 << 21  # bound the memory of one batch
 _LOOP_INSTRUCTIONS = 3000  # of each warp, in a loop that is sampled
 _LEAST_TRACER_SHARE = 0.15
-_MOST_BOUNDARIES, _SEARCH_POINTS = 4, 15  # more boundaries than that are taken for scatter
+_MOST_BOUNDARIES, _SEARCH_POINTS = 4, 15  # with more boundaries, blocks differ everywhere
 _ALIGNMENTS = 8
 """Sector counts may repeat with this period along an axis."""
 
@@ -50,14 +43,14 @@ class Census:
     block_ids: Array
     shares: Array
     counts: Counts
-    traced_instructions: int  # in lockstep, with long loops cut short
-    longest: float  # instructions of a warp, with all its trips
-    run_trips: float  # in a run of a loop that was cut short; 0 if none was
+    traced_instructions: int  # that the batch executed in lockstep, with long loops cut short
+    longest: float  # instructions of a mean warp in the longest block, with all its trips
+    run_trips: float  # the mean trips in a run of a loop that was cut short; 0 if none was
     work_per_block: float  # of tracing and lowering
-    tracer_share: float  # of that work
-    costs: Array  # of simulating all of each block
-    spans: dict[Instruction, tuple[int, int]]  # limits on the global addresses of each
-    error: float = 0.0
+    tracer_share: float  # the part of that work that was tracing
+    costs: Array  # of simulating each block in full
+    spans: dict[Instruction, tuple[int, int]]  # bounds on each instruction's global addresses
+    error: float = 0.0  # relative, of the totals
 
     @cached_property
     def totals(self) -> Counter[Quantity]:
@@ -76,16 +69,15 @@ class Census:
 
     def budget(self, instructions: float, work: float) -> Budget:
         """Cuts loops to so many instructions, or to so much work if their lanes are irregular."""
-        return Budget(
-            instructions, work * max(self.tracer_share, _LEAST_TRACER_SHARE) / instructions
-        )
+        tracing = work * max(self.tracer_share, _LEAST_TRACER_SHARE)
+        return Budget(instructions, tracing / instructions)
 
     def kept(self, instructions: float) -> float:
-        """A warp's instructions when its loops are sampled down to a budget, as far as they can."""
+        """The instructions that a warp keeps under a budget: more, if it cannot skip enough."""
         return max(instructions, self.traced_instructions - 2 * _LOOP_INSTRUCTIONS)
 
     def before(self, amounts: Array, places: Array | int) -> Array:
-        """An amount that each block has, summed over the launch up to some places."""
+        """Given an amount for each sampled block, its sum over the launch's first ``places``."""
         edges, sums = (np.append(0, np.cumsum(a)) for a in (self.shares, amounts * self.shares))
         return np.asarray(np.interp(places, edges, sums))
 
@@ -134,7 +126,7 @@ def _refined(job: Job, first: Census, work: float) -> Census:
     if affordable >= job.launch.blocks:
         return _survey(job, _lattice(job, job.launch.blocks))[0]
     if affordable < 2 * len(first.block_ids):
-        return first if first.error else _with_error(first, None)
+        return first if first.error else _with_error(first)
     base = axes = _lattice(job, min(affordable, 256))
     while True:
         census, changes = _survey(job, axes)
@@ -146,8 +138,8 @@ def _refined(job: Job, first: Census, work: float) -> Census:
         axes = [_searched(*each) for each in zip(base, axes, changes, strict=True)]
 
 
-def _with_error(census: Census, coarser: Census | None) -> Census:
-    """Judge the counts by how far a coarser lattice was from them, or else by their scatter."""
+def _with_error(census: Census, coarser: Census | None = None) -> Census:
+    """Estimate the error from the blocks' scatter, and from how far off a coarser lattice was."""
     costs, blocks = census.costs, len(census.block_ids)
     error = float(np.abs(np.diff(costs)).mean() / costs.mean() / math.sqrt(blocks))
     if coarser:
@@ -170,7 +162,7 @@ def _lattice(job: Job, blocks: float) -> list[Array]:
 
 
 def _points(size: int, wanted: int, axis: int) -> Array:
-    """Both ends, and a point in each equal stretch between them, at all alignments in turn."""
+    """Both ends, and a jittered point in each equal stretch. The points cycle the alignments."""
     if size <= wanted:
         return np.arange(size)
     order = np.arange(wanted - 2)
@@ -182,11 +174,8 @@ def _points(size: int, wanted: int, axis: int) -> Array:
 
 def _searched(base: Array, axis: Array, changes: Array) -> Array:
     """The base points, and more on each stretch in which the blocks change."""
-    ends = zip(axis[changes].tolist(), axis[changes + 1].tolist(), strict=True)
-    added = (
-        np.linspace(low, high, _SEARCH_POINTS + 2).round().astype(np.int64) for low, high in ends
-    )
-    return np.unique(np.concatenate([base, *added]))
+    added = np.linspace(axis[changes], axis[changes + 1], _SEARCH_POINTS + 2)
+    return np.union1d(base, added.round().astype(np.int64))
 
 
 def _survey(job: Job, axes: list[Array]) -> tuple[Census, list[Array]]:
@@ -195,18 +184,12 @@ def _survey(job: Job, axes: list[Array]) -> tuple[Census, list[Array]]:
     block_ids = (x + width * (y[:, None] + height * z[:, None, None])).ravel()
     lowering = job.abridged(block_ids, Budget(_LOOP_INSTRUCTIONS, _WORK / _LOOP_INSTRUCTIONS))
     counts = job.placement.count(lowering)
-    signature = np.broadcast_to(counts[LANE_INSTRUCTIONS], len(block_ids)).reshape(
-        len(z), len(y), len(x)
-    )
-    changes = [_changes(np.moveaxis(signature, 2 - at, 0)) for at in range(3)]
-    along_x, along_y, along_z = (_shares(*each) for each in zip(axes, changes, strict=True))
+    executed = np.broadcast_to(counts[LANE_INSTRUCTIONS], len(block_ids))
+    changes = [_changes(executed.reshape(len(z), len(y), len(x)), axis) for axis in (2, 1, 0)]
+    along_x, along_y, along_z = map(_shares, axes, changes)
     shares = (along_x * along_y[:, None] * along_z[:, None, None]).ravel()
-    return _census(job, lowering, counts, shares), changes
-
-
-def _census(job: Job, lowering: Lowering, counts: Counts, shares: Array) -> Census:
     trace, work = lowering.trace, max(lowering.trace.work + lowering.work, 1)
-    return Census(
+    census = Census(
         block_ids=trace.block_ids,
         shares=shares,
         counts=counts,
@@ -218,6 +201,7 @@ def _census(job: Job, lowering: Lowering, counts: Counts, shares: Array) -> Cens
         costs=block_costs(job, counts, len(shares)),
         spans=_spans(trace),
     )
+    return census, changes
 
 
 def _spans(trace: Trace) -> dict[Instruction, tuple[int, int]]:
@@ -231,7 +215,8 @@ def _spans(trace: Trace) -> dict[Instruction, tuple[int, int]]:
     return spans
 
 
-def _changes(planes: Array) -> Array:
+def _changes(lattice: Array, axis: int) -> Array:
+    planes = np.moveaxis(lattice, axis, 0)
     return np.flatnonzero(~np.isclose(planes[1:], planes[:-1], rtol=1e-9).all(axis=(1, 2)))
 
 

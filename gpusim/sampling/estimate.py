@@ -47,7 +47,7 @@ def estimate(job: Job, exact: bool) -> Simulation:
 
 
 def _simulation(job: Job, exact: bool) -> Simulation:
-    if blocks_cooperate(job.program):
+    if blocks_cooperate(program := job.program):
         return simulate_all(job.placement, job.batches)
     block_work, operations = 0.0, None
     try:
@@ -59,37 +59,32 @@ def _simulation(job: Job, exact: bool) -> Simulation:
     except TooLong:
         pass
     except EndlessWait:  # a sampled block may have waited for one that was left out
-        if not _blocks_communicate(job):
+        if not any("global" in program.pointers.spaces(each) for each in program.steering_stores):
             raise
     return simulate_all(job.placement, partial(job.batches, block_work), operations)
 
 
-def _blocks_communicate(job: Job) -> bool:
-    program = job.program
-    return any("global" in program.pointers.spaces(each) for each in program.steering_stores)
-
-
 def _exact_effort(job: Job, census: Census, block_work: float) -> float:
-    placement = job.placement
-    is_traced = len(census.block_ids) == placement.blocks and not census.run_trips
-    work = census.longest * WORK_PER_INSTRUCTION + block_work * placement.blocks
-    return float(census.cost + work / WORK_PER_OPERATION * (not is_traced)) * (
-        1 + placement.is_warm
-    )
+    """In operations. If the census traced the whole launch, the job still has that trace."""
+    effort = census.cost
+    if len(census.block_ids) < job.launch.blocks or census.run_trips:
+        work = census.longest * WORK_PER_INSTRUCTION + block_work * job.launch.blocks
+        effort += work / WORK_PER_OPERATION
+    return 2 * effort if job.placement.is_warm else effort
 
 
 def _sampled(job: Job, census: Census) -> Simulation:
     reuse = find_reuse(job, census)
     if census.error <= _TOLERATED_SCATTER:
-        simulation, scatter = _timed(job, census, reuse, select(job, census, SAMPLE_EFFORT))
+        simulation, scatter = _timed(job, census, reuse, SAMPLE_EFFORT)
         if scatter <= _TOLERATED_SCATTER:
             return simulation
-    return _timed(job, census, reuse, select(job, census, _MORE_EFFORT))[0]
+    return _timed(job, census, reuse, _MORE_EFFORT)[0]
 
 
-def _timed(
-    job: Job, census: Census, reuse: Reuse, selection: Selection
-) -> tuple[Simulation, float]:
+def _timed(job: Job, census: Census, reuse: Reuse, effort: float) -> tuple[Simulation, float]:
+    """Time a sample of about so many operations. Also gives the scatter among its strata."""
+    selection = select(job, census, effort)
     blocks = len(selection.block_ids)
     lowering = job.abridged(selection.block_ids, selection.budget)
     costs = block_costs(job, count(lowering), blocks)
@@ -116,7 +111,7 @@ def _timed(
 
 
 def _warp_instructions(trace: Trace) -> float:
-    """Those that were traced, without their weights."""
+    """The warp instructions in a trace, without their weights."""
     per_block = sum(len(s.block.instructions) * s.mask.warps.sum(1).mean() for s in trace.steps)
     return float(per_block * len(trace.block_ids))
 
@@ -124,10 +119,8 @@ def _warp_instructions(trace: Trace) -> float:
 def _simulate(
     job: Job, lowering: Lowering, sms: int, stands_for: float, sample: Sample
 ) -> Measurement:
-    target, scale = job.placement.target, job.placement.scale(sms, len(sample.plan), stands_for)
-    return simulate(
-        target.code, target.device, scale, iter([iter([lowering.chunk])]), sample=sample
-    )
+    scale = job.placement.scale(sms, len(sample.plan), stands_for)
+    return simulate(job.code, job.device, scale, iter([iter([lowering.chunk])]), sample=sample)
 
 
 def _shares(job: Job, census: Census, selection: Selection, costs: Array) -> tuple[Array, float]:
@@ -148,9 +141,8 @@ def _shares(job: Job, census: Census, selection: Selection, costs: Array) -> tup
 
 def _scatter(plan: Array, costs: Array) -> float:
     """The time's standard error, from how neighbouring strata differ in time for their work."""
-    times, work = (
-        np.bincount(plan["epoch"], each * plan["share"]) for each in (plan["lifetime"], costs)
-    )
+    times = np.bincount(plan["epoch"], plan["lifetime"] * plan["share"])
+    work = np.bincount(plan["epoch"], costs * plan["share"])
     is_sampled = (np.bincount(plan["epoch"], plan["share"] > 1.5) > 0) & (times > 0)
     if is_sampled.sum() < 2:
         return 0.0
@@ -181,7 +173,7 @@ def _straggler(
 
 
 def _use_whole_chip_traffic(measurement: Measurement, reuse: Reuse) -> None:
-    """The pass over L2 saw more of the launch than the timed SMs did.
+    """Take DRAM's traffic from the pass over L2, which saw more of the launch than the timed SMs.
 
     But it has no L1 and no drift, so it may miss on lines that those SMs still held.
     """

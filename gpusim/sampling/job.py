@@ -72,7 +72,7 @@ class Placement:
     @property
     def sms(self) -> int:
         """The SMs that get a block."""
-        return min(self.target.device.sm.count, self.blocks)
+        return min(self.device.sm.count, self.blocks)
 
     @property
     def wave(self) -> int:
@@ -85,21 +85,15 @@ class Placement:
         return -(-self.blocks // self.wave)
 
     def scale(self, sms: int, blocks: int, stands_for: float = 1.0) -> Scale:
-        """Some blocks on some of the SMs."""
-        resident = min(self.occupancy.blocks_per_sm, -(-blocks // sms))
-        warps, l1_bytes = self.target.warps_per_block, self.occupancy.l1_bytes
-        return Scale(sms, stands_for, blocks, resident, warps, l1_bytes)
+        """The engine's sizes for running some blocks on some of the SMs."""
+        fit = self.occupancy
+        resident = min(fit.blocks_per_sm, -(-blocks // sms))
+        return Scale(sms, stands_for, blocks, resident, self.warps_per_block, fit.l1_bytes)
 
 
 def traced_instructions(trace: Trace) -> int:
     """How many instructions a batch executed, in lockstep."""
     return sum(len(step.block.instructions) for step in trace.steps)
-
-
-def tracing_work(lowering: Lowering) -> float:
-    """The effort that a batch took to trace and lower."""
-    fixed = WORK_PER_INSTRUCTION * traced_instructions(lowering.trace)
-    return fixed + lowering.trace.work + lowering.work
 
 
 @dataclass(frozen=True)
@@ -167,6 +161,7 @@ class Job:
 
 
 def _short(pieces: Iterator[Trace]) -> Iterator[Trace]:
+    """Pass pieces on, but raise TooLong if they run long and no loop has been cut short."""
     instructions, has_skips = 0, False
     for piece in pieces:
         instructions += traced_instructions(piece)

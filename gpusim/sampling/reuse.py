@@ -1,6 +1,7 @@
 """Find each memory instruction's L2 miss rates, with reuse distances longer than a timed sample.
 
-Traffic is held as plain arrays whose last two axes are the sites and the fields of TRAFFIC.
+A site is one memory instruction. Traffic is held as plain arrays whose last two axes are the
+sites and the fields of TRAFFIC, of which the first is the sectors requested.
 """
 
 from collections.abc import Iterable, Iterator
@@ -28,7 +29,9 @@ _SURELY_HELD = 0.85
 """The part of a set-associative cache that can be filled with hardly a conflict."""
 _LOCAL_SPAN = (0, 2**REGION_BITS)
 _OUTCOMES = slice(2, None)  # the fields of TRAFFIC that follow the counts of requests
-_TINY = 1e-30
+_POOLED_RATES = dict.fromkeys(("fetched", "opens"), "missed")
+_POOLED_RATES |= dict.fromkeys(("unfilled", "write_opens"), "dirtied")
+"""The rates that a buffer's sites share, each with the traffic of which it is a fraction."""
 
 
 class _Sites(NamedTuple):
@@ -63,14 +66,10 @@ class Reuse:
         rates = np.zeros(len(traffic), RATE)
         rates["account"] = self.sites.accounts
         for name in ("missed", "far", "awaited", "dirtied"):
-            rates[name] = traffic[name] / np.maximum(traffic["requested"], _TINY)
-        for per, names in (
-            ("missed", ("fetched", "opens")),
-            ("dirtied", ("unfilled", "write_opens")),
-        ):
-            for name in names:
-                part, whole = (self.sites.pooled(traffic[each]) for each in (name, per))
-                rates[name] = np.maximum(part, 0) / np.maximum(whole, _TINY)
+            rates[name] = _ratio(traffic[name], traffic["requested"])
+        for name, per in _POOLED_RATES.items():
+            part, whole = self.sites.pooled(traffic[name]), self.sites.pooled(traffic[per])
+            rates[name] = _ratio(np.maximum(part, 0), whole)
         return rates
 
     def total(self, name: str) -> float:
@@ -116,12 +115,10 @@ def _sites(job: Job, census: Census) -> _Sites:
             for field in ("requested", *(("dirtied",) if is_store else ("missed", "fetched"))):
                 typical[field][numbers[instruction]] += amount
     typical["inserted"] = typical["requested"] * l1.sector_bytes / l1.line_bytes
-    spans = np.array([census.spans.get(each, _LOCAL_SPAN) for each in numbers], float).reshape(
-        -1, 2
-    )
-    _, first, buffer = np.unique(
-        spans[:, 0] // 2**REGION_BITS, return_index=True, return_inverse=True
-    )
+    spans = np.array([census.spans.get(each, _LOCAL_SPAN) for each in numbers], float)
+    spans = spans.reshape(-1, 2)  # there may be no site
+    regions = spans[:, 0] // 2**REGION_BITS
+    _, first, buffer = np.unique(regions, return_index=True, return_inverse=True)
     span_bytes = np.array([np.ptp(spans[buffer == each]) for each in range(len(first))])
     span_sectors = span_bytes[buffer] // l1.sector_bytes + 1
     return _Sites(structured_to_unstructured(typical), first[buffer], span_sectors)
@@ -135,7 +132,7 @@ def _run(job: Job, cache: CachePass, batches: Iterable[Batch]) -> tuple[Array, A
         traffic = np.zeros(len(job.code.sites), TRAFFIC)
         cache.run(batch.stream, batch.skips, stretch, wave, traffic)
         edges += [batch.blocks.start] * (not edges) + [batch.blocks.start + stretch.stop]
-        fairness = traffic["requested"] / np.maximum(traffic["seen"], _TINY)
+        fairness = _ratio(traffic["requested"], traffic["seen"])
         rows.append(structured_to_unstructured(traffic, copy=True))
         rows[-1][:, _OUTCOMES] *= np.clip(fairness, *_FAIR_SAMPLE)[:, None]
         inserted += traffic["inserted"].sum()
@@ -146,7 +143,7 @@ def _run(job: Job, cache: CachePass, batches: Iterable[Batch]) -> tuple[Array, A
 
 
 def _stretches(batches: Iterable[Batch], wave: int) -> Iterator[tuple[Batch, range]]:
-    """Rows of each batch: whole waves, and a quarter as many as came before."""
+    """Cut batches into stretches of whole waves, each a quarter as long as all before it."""
     done = 0
     for batch in batches:
         start = 0
@@ -167,7 +164,7 @@ def _extended(
     late, seen = traffic[is_late].sum(axis=0), traffic.sum(axis=0)
     sample = np.where(late[:, :1] > 0, late, np.where(seen[:, :1] > 0, seen, sites.typical))
     unseen = np.maximum(sites.typical[:, :1] - seen[:, :1], 0)
-    rest = unseen * sample / np.maximum(sample[:, :1], _TINY)
+    rest = _ratio(unseen * sample, sample[:, :1])
     steady = late / np.diff(edges)[is_late].sum()
     inside, beyond = _resident(sites, _named(seen), _named(rest), capacity_lines)
     traffic = traffic.copy()
@@ -186,16 +183,17 @@ def _resident(sites: _Sites, seen: Array, rest: Array, capacity_lines: int) -> t
         np.maximum(sites.pooled(each["fetched"]), sites.pooled(each["dirtied"]))
         for each in (seen, rest)
     )
-    new = np.minimum(sites.span_sectors / np.maximum(inside + beyond, _TINY), 1)
-    interval = new / np.maximum(1 - new, _TINY)  # between two fetches, as a part of the launch
+    new = np.minimum(_ratio(sites.span_sectors, inside + beyond), 1)
+    interval = _ratio(new, 1 - new)  # between two fetches, as a part of the launch
     between = np.minimum(new, interval[:, None]) @ (seen["inserted"] + rest["inserted"])
     allowed = np.where(between < _SURELY_HELD * capacity_lines, sites.span_sectors, np.inf)
-    return (
-        np.minimum(allowed / np.maximum(inside, _TINY), 1),
-        np.clip((allowed - inside) / np.maximum(beyond, _TINY), 0, 1),
-    )
+    return np.minimum(_ratio(allowed, inside), 1), np.clip(_ratio(allowed - inside, beyond), 0, 1)
+
+
+def _ratio(part: Array, whole: Array) -> Array:
+    """``part / whole``, in which 0 / 0 is 0."""
+    return np.asarray(part / np.maximum(whole, 1e-30))
 
 
 def _named(traffic: Array) -> Array:
-    named: Array = unstructured_to_structured(traffic, TRAFFIC)
-    return named
+    return np.asarray(unstructured_to_structured(traffic, TRAFFIC))

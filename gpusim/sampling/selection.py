@@ -40,10 +40,8 @@ def select(job: Job, census: Census, effort: float) -> Selection:
     if usual_sms > _USUAL_SMS:
         effort *= _FEW_WAVES_EFFORT if placement.waves <= _FEW_WAVES else _HEAVY_END_EFFORT
     per_instruction = census.cost / census.totals[INSTRUCTIONS] * placement.warps_per_block
-    per_sm = min(
-        _USUAL_STRATA * placement.occupancy.blocks_per_sm, placement.blocks / placement.sms
-    )
-    blocks = min(placement.sms, usual_sms) * per_sm
+    in_strata = _USUAL_STRATA * placement.occupancy.blocks_per_sm
+    blocks = min(placement.sms, usual_sms) * min(in_strata, placement.blocks / placement.sms)
     instructions = float(np.clip(effort / (blocks * per_instruction), *_LOOP_INSTRUCTIONS))
     kept = census.kept(instructions) * per_instruction
     costs = np.minimum(census.costs, kept) + census.work_per_block / WORK_PER_OPERATION
@@ -86,8 +84,7 @@ def _strata(placement: Placement, census: Census, wanted: int) -> Array:
     inner = np.interp(np.linspace(lowest, highest, wanted - 2), reached, places).round()
     inner = inner.astype(np.int64)
     alone = np.concatenate([[0, waves - 2, waves - 1], _sharp_waves(placement, census)])
-    edges: Array = np.unique(np.concatenate([inner, alone, alone + 1]).clip(0, waves))
-    return edges
+    return np.unique(np.concatenate([inner, alone, alone + 1]).clip(0, waves))
 
 
 def _sharp_waves(placement: Placement, census: Census) -> Array:

@@ -11,7 +11,7 @@ from gpusim.engine.l2_pass import SKIP
 from gpusim.lower.counting import INSTRUCTIONS
 from gpusim.lower.records import Stream
 from gpusim.sampling.census import Census
-from gpusim.sampling.job import Job, tracing_work
+from gpusim.sampling.job import WORK_PER_INSTRUCTION, Job, traced_instructions
 from gpusim.trace.skipping import Budget
 
 _LOOKUPS = 6e7
@@ -38,9 +38,9 @@ def window(job: Job, census: Census, sampling: int) -> Iterator[Batch]:
     for first in blocks[::size]:
         batch = range(first, min(first + size, blocks.stop))
         lowering = job.abridged(np.arange(batch.start, batch.stop), budget)
-        starts = lowering.step_starts
-        skips = [(*np.searchsorted(starts, s[:2]), s.repeats) for s in lowering.trace.skips]
-        work += tracing_work(lowering)
+        trace, starts = lowering.trace, lowering.step_starts
+        skips = [(*np.searchsorted(starts, (s.start, s.stop)), s.repeats) for s in trace.skips]
+        work += WORK_PER_INSTRUCTION * traced_instructions(trace) + trace.work + lowering.work
         yield Batch(batch, lowering.chunk.stream, np.array(skips, SKIP))
         if work > _WORK:
             return
@@ -60,9 +60,8 @@ def _extent(job: Job, census: Census, sampling: int) -> tuple[range, Budget]:
     per_instruction = lookups / census.totals[INSTRUCTIONS] * placement.warps_per_block
     fewest = min(placement.blocks, _FEWEST_WAVES * placement.wave)
     instructions = float(np.clip(_LOOKUPS / (fewest * per_instruction), *_LOOP_INSTRUCTIONS))
-    affordable = _LOOKUPS / min(
-        lookups / placement.blocks, census.kept(instructions) * per_instruction
-    )
+    per_block = min(lookups / placement.blocks, census.kept(instructions) * per_instruction)
+    affordable = _LOOKUPS / per_block
     count = math.ceil(min(max(affordable, fewest), _MOST_OVERRUN * affordable, _MOST_BLOCKS))
     count += -count % placement.wave * (count > placement.wave)
     busy = census.block_ids[census.lines >= np.average(census.lines, weights=census.shares) / 4]
@@ -76,10 +75,7 @@ def _batch_blocks(job: Job, census: Census) -> int:
     Blocks share what they read in a long loop only if they run the same trips of it, so then a
     batch holds a few waves, and its loops are cut shorter instead.
     """
-    wave = job.placement.wave
-    work = max(census.work_per_block, 1)
-    affordable = max(
-        _BATCH_WORK / work, min(_FEWEST_WAVES * wave, _WORK / work * census.run_trips / 2)
-    )
-    blocks = max(int(min(affordable, _BATCH_LANES / job.lanes)), 1)
+    wave, work = job.placement.wave, max(census.work_per_block, 1)
+    sharing = min(_FEWEST_WAVES * wave, _WORK / work * census.run_trips / 2)
+    blocks = max(int(min(max(_BATCH_WORK / work, sharing), _BATCH_LANES / job.lanes)), 1)
     return blocks - blocks % wave or blocks

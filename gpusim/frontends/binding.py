@@ -1,4 +1,4 @@
-"""From any kernel and a launch as the user gave it, to code and the launch that it takes."""
+"""Turn any kind of kernel, and a launch as the user gave it, into PTX and a checked launch."""
 
 import math
 from collections.abc import Mapping
@@ -30,6 +30,7 @@ from gpusim.ptx.program import program_of
 KernelLike = Kernel | PythonKernel | str | PathLike[str]
 """A Triton, Numba or CuPy kernel will do as well."""
 
+_Sizes = tuple[int, ...]
 _LOCAL_ALIGN_BYTES = 128  # that of the widest type, long16
 
 
@@ -58,7 +59,13 @@ def bind(kernel: Kernel | PythonKernel, launch: Launch, arch: int | None = None)
             if isinstance(array := named.get(name), ArrayArgument):
                 arrays[name] = arrays[str(at)] = array
         target = nearest_architecture(kernel.arch or arch)
-        kernel, launch = _only(kernel, named).specialize(replace(launch, args=named), target)
+        only, *others = kernel.configurations(named)
+        if others:
+            raise GpusimError(
+                f"{kernel.name} has {len(others) + 1} autotune configurations; "
+                "give the .kernel of one that gpusim.rank returns"
+            )
+        kernel, launch = only.kernel.specialize(replace(launch, args=named), target)
     if kernel.shared_pointers:
         launch = _with_local_buffers(kernel, launch)
     return Bound(kernel, launch.checked(kernel), arrays)
@@ -80,19 +87,9 @@ def _with_local_buffers(kernel: Kernel, launch: Launch) -> Launch:
     return replace(launch, args=args, shared=end - static_bytes)
 
 
-def _only(kernel: PythonKernel, named: Mapping[str, Any]) -> PythonKernel:
-    first, *others = kernel.configurations(named)
-    if others:
-        raise GpusimError(
-            f"{kernel.name} has {len(others) + 1} autotune configurations; "
-            "give the .kernel of one that gpusim.rank returns"
-        )
-    return first.kernel
-
-
 def _described(kernel: PythonKernel, args: Args) -> dict[str, Any]:
     """The arguments by name, with every kind of array as an `ArrayArgument`."""
-    named = kernel.by_name(keyed(args).items())
+    named = kernel.by_name(args)
     named |= {n: given_value(each, n) for n, each in named.items() if not isinstance(each, str)}
     places = views(e for e in named.values() if isinstance(e, np.ndarray) and not e.dtype.hasobject)
 
@@ -122,15 +119,11 @@ def _described(kernel: PythonKernel, args: Args) -> dict[str, Any]:
 
 
 def _argument(
-    label: str,
-    buffer: object,
-    dtype: np.dtype[Any],
-    shape: tuple[int, ...],
-    strides_bytes: tuple[int, ...] | None = None,
+    label: str, buffer: object, dtype: np.dtype[Any], shape: _Sizes, strides: _Sizes | None = None
 ) -> ArrayArgument:
     packed = tuple(dtype.itemsize * math.prod(shape[at + 1 :]) for at in range(len(shape)))
     name = "bfloat16" if dtype == BFLOAT16 else dtype
-    return ArrayArgument(label, buffer, name, shape, strides_bytes or packed, dtype.itemsize)
+    return ArrayArgument(label, buffer, name, shape, strides or packed, dtype.itemsize)
 
 
 def _opaque_argument(value: Opaque, label: str) -> ArrayArgument:
@@ -139,9 +132,8 @@ def _opaque_argument(value: Opaque, label: str) -> ArrayArgument:
     shape = tuple(map(int, array.shape))
     if hasattr(array, "element_size"):
         size, name = array.element_size(), str(array.dtype).removeprefix("torch.")
-        return ArrayArgument(
-            label, value, name, shape, tuple(size * s for s in array.stride()), size
-        )
+        strides = tuple(size * each for each in array.stride())
+        return ArrayArgument(label, value, name, shape, strides, size)
     return _argument(label, value, np.dtype(array.dtype), shape, getattr(array, "strides", None))
 
 

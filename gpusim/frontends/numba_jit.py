@@ -1,4 +1,4 @@
-"""Numba CUDA kernels, compiled by numba-cuda for a GPU that is only named."""
+"""Numba CUDA kernels, compiled by numba-cuda with a stub for the driver."""
 
 import enum
 import inspect
@@ -11,6 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from numba import cuda
@@ -21,13 +22,7 @@ from numba.cuda.np.numpy_support import from_dtype
 from gpusim._util import progress
 from gpusim.errors import GpusimError
 from gpusim.frontends.nvrtc import compile_source
-from gpusim.frontends.python_kernel import (
-    ArrayArgument,
-    PythonKernel,
-    blamed_on,
-    python_kernel,
-    replaced,
-)
+from gpusim.frontends.python_kernel import ArrayArgument, PythonKernel, blamed_on, python_kernel
 from gpusim.launch.launch import Launch, keyed
 from gpusim.ptx.kernel import Kernel
 
@@ -43,16 +38,16 @@ class NumbaKernel(PythonKernel):
         if not isinstance(function, dispatcher.CUDADispatcher) or function.targetoptions["device"]:
             raise GpusimError(f"{function!r} is not a kernel; give a numba.cuda.jit function")
         self._function = function
-        self._parameters = inspect.signature(function.py_func).parameters
-        super().__init__(function.py_func.__name__, list(self._parameters), arch)
+        names = list(inspect.signature(function.py_func).parameters)
+        super().__init__(function.py_func.__name__, names, arch)
 
     def specialize(self, launch: Launch, arch: int) -> tuple[Kernel, Launch]:
-        """The code for the arguments' types. An array is 5 + 2·ndim of its parameters."""
+        """The code for the arguments' types. Each array becomes 5 + 2·ndim PTX parameters."""
         given = keyed(launch.args)
-        if unknown := [name for name in given if name not in self._parameters]:
+        if unknown := [name for name in given if name not in self.parameter_names]:
             raise self.unknown_argument(unknown[0])
         self.refuse_missing(given)
-        named = {name: given[name] for name in self._parameters}
+        named = {name: given[name] for name in self.parameter_names}
         passed = [each for name, value in named.items() for each in _parameters(name, value)]
         with blamed_on(f"Numba has no type for an argument of {self.name}"):
             signature = tuple(map(self._type, named.values()))
@@ -74,18 +69,11 @@ def _compile(
     name, given = function.py_func.__name__, function.targetoptions
     progress.report(f"Compiling {name}")
     options = {option: given[option] for option in _OPTIONS if option in given}
+    options |= {"cc": divmod(arch, 10), "lineinfo": not given["debug"]}
+    options |= {"device": False, "abi": "numba", "output": "ptx"}
     failure = f"Numba cannot compile {name} for sm_{arch}; correct it or its arguments"
     with blamed_on(failure), _without_driver(arch):
-        modules, _ = cuda.compile_all(
-            function.py_func,
-            signature,
-            cc=divmod(arch, 10),
-            lineinfo=not given["debug"],
-            device=False,
-            abi="numba",
-            output="ptx",
-            **options,
-        )
+        modules, _ = cuda.compile_all(function.py_func, signature, **options)
     ptx = _linked(modules)
     if limit := given.get("max_registers"):  # Numba gives this to the linker.
         ptx = re.sub(r"(\.entry [^{]*)\{", rf"\1.maxnreg {int(limit)} {{", ptx)
@@ -94,7 +82,7 @@ def _compile(
 
 @contextmanager
 def _without_driver(arch: int) -> Iterator[None]:
-    """Numba turns to the driver to compile a device function, and a CUDA file to link in."""
+    """Stub the two places where Numba needs a driver: device functions, and linked CUDA files."""
     gpu = SimpleNamespace(compute_capability=divmod(arch, 10))
     options = (f"-arch=compute_{arch}", "-rdc=true", f"-I{Path(cuda.__file__).parent}")
 
@@ -102,8 +90,8 @@ def _without_driver(arch: int) -> Iterator[None]:
         return compile_source(code if isinstance(code, str) else code.decode(), name, options), ""
 
     with (
-        replaced(dispatcher, "get_current_device", lambda: gpu),
-        replaced(nvrtc, "compile", compile_file),
+        patch.object(dispatcher, "get_current_device", lambda: gpu),
+        patch.object(nvrtc, "compile", compile_file),
     ):
         yield
 

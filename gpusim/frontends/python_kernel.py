@@ -1,14 +1,14 @@
 """What Triton and Numba kernels share: they have no code until their arguments are known."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from gpusim.errors import GpusimError
 from gpusim.frontends.entries import parse_kernel
-from gpusim.launch.launch import Launch
+from gpusim.launch.launch import Args, Launch, keyed
 from gpusim.ptx.kernel import Kernel
 
 _ARCHITECTURES = (75, 80, 86, 89, 90, 100, 120)
@@ -49,11 +49,11 @@ class PythonKernel(ABC):
         """The variants that an autotuner would choose from. Most kernels have only one."""
         return [Configuration({}, self)]
 
-    def by_name(self, args: Iterable[tuple[object, Any]]) -> dict[str, Any]:
+    def by_name(self, args: Args) -> dict[str, Any]:
         """Arguments that are keyed by position or name, under their names."""
         positions = {str(at): name for at, name in enumerate(self.parameter_names)}
         named: dict[str, Any] = {}
-        for key, value in args:
+        for key, value in keyed(args).items():
             name = positions.get(str(key), str(key))
             if not name.isidentifier():
                 raise self.unknown_argument(name)
@@ -113,14 +113,3 @@ def blamed_on(what: str) -> Iterator[None]:
         texts = dict.fromkeys(str(each).strip() for each in (error, innermost))
         reason = "\n".join(texts)[:_MAX_MESSAGE_CHARACTERS]
         raise GpusimError(f"{what}\n{type(error).__name__}: {reason}") from error
-
-
-@contextmanager
-def replaced(owner: object, name: str, value: object) -> Iterator[None]:
-    """Give an attribute another value for a while."""
-    before = getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, before)

@@ -1,4 +1,4 @@
-"""Triton kernels. Their own JIT specialises and compiles them, for a GPU that is only named."""
+"""Triton kernels. Triton's own JIT specialises and compiles them, with a stub for the driver."""
 
 import copy
 import math
@@ -7,7 +7,9 @@ import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from triton.backends.compiler import GPUTarget
@@ -21,7 +23,6 @@ from gpusim.frontends.python_kernel import (
     PythonKernel,
     blamed_on,
     python_kernel,
-    replaced,
 )
 from gpusim.launch.launch import Launch, keyed
 from gpusim.ptx.kernel import Kernel
@@ -30,21 +31,13 @@ _WARP_SIZE = 32
 _INLINE_ASSEMBLY = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
 
 
-class _NamedGpu:
+def _stub_driver(arch: int) -> SimpleNamespace:
     """All that Triton asks of its driver in order to compile."""
-
-    def __init__(self, arch: int) -> None:
-        self._target = GPUTarget("cuda", arch, _WARP_SIZE)
-
-    def get_current_target(self) -> Any:
-        return self._target
-
-    def get_current_device(self) -> str:
-        """The key under which a function keeps its code, apart from that for any real GPU."""
-        return f"gpusim sm_{self._target.arch}"
-
-    def get_current_stream(self, device: str) -> None:
-        return None
+    return SimpleNamespace(
+        get_current_target=lambda: GPUTarget("cuda", arch, _WARP_SIZE),
+        get_current_device=lambda: f"gpusim sm_{arch}",  # keeps its code apart from a real GPU's
+        get_current_stream=lambda _: None,
+    )
 
 
 @dataclass(frozen=True)
@@ -98,7 +91,7 @@ class TritonKernel(PythonKernel):
         with blamed_on(f"{self.name}: prune_configs_by fails"):
             pruned = tuner_copy.prune_configs({k: v for k, v in given.items() if k not in args})
         listed = [config.all_kwargs() for config in pruned]
-        fitting = [each for each in listed if each | given == given | each]
+        fitting = [each for each in listed if each | given == given | each]  # agree on shared keys
         if not fitting:
             fixed = ", ".join(sorted({key for each in listed for key in each if key in given}))
             raise GpusimError(
@@ -114,7 +107,7 @@ class TritonKernel(PythonKernel):
         return kernel
 
     def specialize(self, launch: Launch, arch: int) -> tuple[Kernel, Launch]:
-        """The code, without the parameters that became constants and with two hidden ones."""
+        """Triton drops the parameters that it makes constants, and adds two scratch pointers."""
         named = self._with_heuristics(self._arguments(keyed(launch.args)))
         compiled = self._compile(named, arch)
         metadata, types = compiled.metadata, compiled.src.signature
@@ -150,13 +143,13 @@ class TritonKernel(PythonKernel):
         progress.report(f"Compiling {self.name}")
         failure = f"Triton cannot compile {self.name} for sm_{arch}; correct it or its arguments"
         # The public setter cannot put back "no driver", and reading the driver needs a GPU.
-        with blamed_on(failure), replaced(driver, "_active", _NamedGpu(arch)):
+        with blamed_on(failure), patch.object(driver, "_active", _stub_driver(arch)):
             return self._function.warmup(grid=None, **named)
 
 
 @lru_cache(maxsize=64)
 def _kernel(compiled: Any, function: Any, names: tuple[str, ...]) -> Kernel:
-    """LLVM moves on one source line with each line of inline assembly, so those marks go."""
+    """In inline assembly LLVM's ``.loc`` advances by one source line for each line; drop those."""
     ptx = _INLINE_ASSEMBLY.sub(lambda text: re.sub(r"\.loc\s.*", "", text[0]), compiled.asm["ptx"])
     return python_kernel(ptx, function, names)
 

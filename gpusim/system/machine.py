@@ -1,7 +1,7 @@
 """The host, the streams and the copy engines, as SimPy processes. Time is in microseconds."""
 
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Mapping
 from typing import Any
 
 import simpy
@@ -35,8 +35,8 @@ class Machine:
         self._sharing, self._l2 = Sharing(self.env), Residency(device.l2.size_bytes)
         engines = [simpy.PriorityResource(self.env) for _ in range(device.link.copy_engines)]
         self._engines = {"upload": engines[0], "download": engines[-1]}
-        self._signals = self._new_signals()
-        self._tails: dict[str, simpy.Event] = {}
+        self._signals: _Signals = defaultdict(self.env.event)
+        self._tails: dict[str, simpy.Event] = {}  # the end of each stream's last batch
         self._batches: dict[str, _Batch] = {}
         self._host_us = 0.0
 
@@ -63,14 +63,12 @@ class Machine:
     def _queue(self, stream: str, work: Work) -> None:
         host = self.device.host
         if isinstance(work, KernelRun | Copy | Replay):
-            self._host_us += (
-                host.graph_call_ns if isinstance(work, Replay) else host.call_ns
-            ) / 1e3
+            call_ns = host.graph_call_ns if isinstance(work, Replay) else host.call_ns
+            self._host_us += call_ns / 1e3
         if stream not in self._batches:
             batch = self._batches[stream] = []
-            self._tails[stream] = self.env.process(
-                self._serve(stream, self._tails.get(stream), batch)
-            )
+            serving = self._serve(stream, self._tails.get(stream), batch)
+            self._tails[stream] = self.env.process(serving)
         self._batches[stream].append((self._host_us + host.latency_ns / 1e3, work))
 
     def _synchronize(self, stream: str | None) -> Process:
@@ -89,7 +87,7 @@ class Machine:
     def _serve(
         self, stream: str, before: simpy.Event | None, batch: _Batch
     ) -> Generator[simpy.Event, Any, float]:
-        """Returns when the batch ended."""
+        """Do a batch's work, after the stream's previous batch. Returns the time of its end."""
         if before:
             yield before
         launch_us = self.device.dispatch.stream_launch_ns / 1e3
@@ -136,21 +134,16 @@ class Machine:
 
     def _replay(self, graph: Replay, stream: str) -> Process:
         """A graph's first kernels start as late as they would in a stream."""
-        dispatch, signals = self.device.dispatch, self._new_signals()
-        yield self.env.timeout(max(dispatch.stream_launch_ns - dispatch.graph_launch_ns, 0) / 1e3)
-        yield self.env.all_of(
-            self.env.process(
-                self._branch(work, f"{stream}, branch {at}" if at else stream, signals)
-            )
-            for at, work in enumerate(graph.branches.values())
-        )
+        dispatch, env = self.device.dispatch, self.env
+        signals: _Signals = defaultdict(env.event)  # each replay records its events anew
 
-    def _branch(self, branch: Iterable[Work], stream: str, signals: _Signals) -> Process:
-        for work in branch:
-            yield from self._do(work, stream, self.device.dispatch.graph_launch_ns / 1e3, signals)
+        def branch(number: int, works: list[Work]) -> Process:
+            name = f"{stream}, branch {number}" if number else stream
+            for work in works:
+                yield from self._do(work, name, dispatch.graph_launch_ns / 1e3, signals)
 
-    def _new_signals(self) -> _Signals:
-        return defaultdict(self.env.event)
+        yield env.timeout(max(dispatch.stream_launch_ns - dispatch.graph_launch_ns, 0) / 1e3)
+        yield env.all_of(env.process(branch(*each)) for each in enumerate(graph.branches.values()))
 
 
 def _holds_host(work: Work) -> bool:
@@ -161,7 +154,7 @@ def _holds_host(work: Work) -> bool:
 
 
 def _transfer(copy: Copy, device: Device) -> Demand:
-    """The slowest stage sets the pace."""
+    """A copy runs at the rate of its slowest stage, and takes a share of each of the others."""
     rates_gb_s = {copy.direction: device.link.bandwidth_gb_s, "dram": device.dram.bandwidth_gb_s}
     if copy.buffer.memory == "pageable":
         rates_gb_s["staging"] = device.host.pageable_gb_s

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -83,9 +83,12 @@ def speeds(demands: tuple[Demand, ...]) -> tuple[float, ...]:
     Earlier kernels get their slots first. A resource that is then asked for too much is split
     evenly, and what a light user leaves goes to the others.
     """
-    granted = list(_granted(demands))
-    asked = defaultdict(list)
-    for demand, speed in zip(demands, granted, strict=True):
+    free, granted, asked = 1.0, [], defaultdict(list)
+    for demand in demands:
+        taken = min(demand.slots, free)
+        free -= taken
+        speed = taken / demand.slots if demand.slots else 1.0
+        granted.append(speed)
         for name, share in demand.shares.items():
             asked[name].append(speed * share)
     fair = {name: _fair_share(shares) for name, shares in asked.items()}
@@ -95,16 +98,8 @@ def speeds(demands: tuple[Demand, ...]) -> tuple[float, ...]:
     )
 
 
-def _granted(demands: Iterable[Demand]) -> Iterable[float]:
-    free = 1.0
-    for demand in demands:
-        taken = min(demand.slots, free)
-        free -= taken
-        yield taken / demand.slots if demand.slots else 1.0
-
-
 def _fair_share(shares: list[float]) -> float:
-    """The most that any one user gets."""
+    """The most that any one user gets of a resource, under max-min fairness."""
     left = 1.0
     for served, share in enumerate(sorted(shares)):
         if share > (even := left / (len(shares) - served)):

@@ -1,7 +1,6 @@
 """What happened when. Text, JSON and the Perfetto file all come from this."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -65,9 +64,9 @@ class Timeline:
 
     def busy_us(self, *kinds: str) -> float:
         """How long any span of these kinds was running. With none, any kernel or copy."""
-        chosen = sorted(span[3:5] for span in self.spans if span.kind in (kinds or GPU_KINDS))
+        chosen = ((s.start_us, s.end_us) for s in self.spans if s.kind in (kinds or GPU_KINDS))
         total_us = reached_us = 0.0
-        for start_us, end_us in chosen:
+        for start_us, end_us in sorted(chosen):
             if end_us > reached_us:
                 total_us, reached_us = total_us + end_us - max(start_us, reached_us), end_us
         return total_us
@@ -78,7 +77,13 @@ class Timeline:
         for span in self.spans:
             if span.kind != "wait":
                 groups[span.kind, span.name].append(span)
-        return sorted(map(_total, groups.values()), key=lambda total: -total.time_us)
+        totals = []
+        for (kind, name), spans in groups.items():
+            time_us = sum(span.end_us - span.start_us for span in spans)
+            size_bytes = sum(span.size_bytes for span in spans)
+            warmth = sum(span.warmth for span in spans) / len(spans)
+            totals.append(Total(kind, name, len(spans), time_us, size_bytes, warmth))
+        return sorted(totals, key=lambda total: -total.time_us)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain data, as ``--json`` prints it."""
@@ -87,23 +92,8 @@ class Timeline:
             "device": self.device,
             "time_us": self.time_us,
             "busy_us": {"gpu": self.busy_us()} | {kind: self.busy_us(kind) for kind in GPU_KINDS},
-            "totals": _plain(self.totals()),
+            "totals": [total._asdict() for total in self.totals()],
             "events_us": self.events_us,
             "assumptions": list(map(str, self.assumptions)),
-            "spans": _plain(self.spans),
+            "spans": [span._asdict() for span in self.spans],
         }
-
-
-def _total(spans: list[Span]) -> Total:
-    return Total(
-        spans[0].kind,
-        spans[0].name,
-        len(spans),
-        sum(span.end_us - span.start_us for span in spans),
-        sum(span.size_bytes for span in spans),
-        sum(span.warmth for span in spans) / len(spans),
-    )
-
-
-def _plain(records: Iterable[Span | Total]) -> list[dict[str, Any]]:
-    return [record._asdict() for record in records]

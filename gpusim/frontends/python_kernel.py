@@ -84,7 +84,7 @@ class Configuration(NamedTuple):
 
 
 def nearest_architecture(compute_capability: int | None) -> int:
-    """The newest one that Triton, Numba and NVRTC all know, and that the device can run."""
+    """The newest architecture that Triton, Numba and NVRTC all know and the device can run."""
     wanted = compute_capability or _DEFAULT_ARCHITECTURE
     return max((each for each in _ARCHITECTURES if each <= wanted), default=_ARCHITECTURES[0])
 
@@ -101,7 +101,7 @@ def python_kernel(ptx: str, function: Any, names: Sequence[str | None]) -> Kerne
 
 @contextmanager
 def blamed_on(what: str) -> Iterator[None]:
-    """Whatever a compiler or a user's callback raises is an error in the input."""
+    """Turn whatever a compiler or a user's callback raises into a GpusimError about ``what``."""
     try:
         yield
     except GpusimError:

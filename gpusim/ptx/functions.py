@@ -9,13 +9,9 @@ from gpusim.ptx.lineinfo import LineInfo
 from gpusim.ptx.names import Names
 from gpusim.ptx.syntax import Function, Instruction, Register, Symbol, Variable, flatten
 
-_TUNING = frozenset(
-    {
-        *(".maxnreg", ".maxntid", ".reqntid", ".minnctapersm", ".maxnctapersm", ".noreturn"),
-        *(".reqnctapercluster", ".explicitcluster", ".maxclusterrank", ".blocksareclusters"),
-        *(".abi_preserve", ".abi_preserve_control"),
-    }
-)
+_TUNING = {".maxnreg", ".maxntid", ".reqntid", ".minnctapersm", ".maxnctapersm", ".noreturn"}
+_TUNING |= {".reqnctapercluster", ".explicitcluster", ".maxclusterrank", ".blocksareclusters"}
+_TUNING |= {".abi_preserve", ".abi_preserve_control"}
 
 
 @dataclass

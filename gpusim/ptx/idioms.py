@@ -49,7 +49,7 @@ def _literal(program: Program, operand: object) -> float | None:
 
 
 def _counts(program: Program, instruction: Instruction) -> bool:
-    """Whether it takes a number, unless that may end a loop in a block that is sampled alone."""
+    """Whether it increments a counter. One that ends a loop counts only if it is a work queue."""
     is_counter = _is_atom(instruction, "add", "inc")
     return is_counter and (instruction not in program.ending_loops or _has_queue(program))
 

@@ -134,9 +134,8 @@ class _Inliner:
 
     def _emit(self, *instructions: Instruction) -> None:
         for each in instructions:
-            self._instructions += (
-                on_stack(each, self._stacked) if self._is_in_subroutine else [each]
-            )
+            steps = on_stack(each, self._stacked) if self._is_in_subroutine else [each]
+            self._instructions += steps
 
     def _label(self, name: str) -> None:
         self._labels[name] = len(self._instructions)

@@ -58,11 +58,8 @@ class Kernel:
         The first call compiles the source again. There are none without CUDA source. Those of a
         union overlap. Bit-fields and 128-bit integers are left out.
         """
-        declared = (
-            self.entry.parameters[struct]
-            if isinstance(struct, int)
-            else self.module.variables.get(struct)
-        )
+        parameters, variables = self.entry.parameters, self.module.variables
+        declared = parameters[struct] if isinstance(struct, int) else variables.get(struct)
         return tuple(self._members.get(str(struct), ())) if declared and declared.is_array else ()
 
     @cached_property

@@ -71,10 +71,9 @@ class _Tile:
         column = self._value("mul.lo.u32", tile_column, 4 * tiling.run)
         self._start(self._value("rem.u32", number, tiling.rows), column, tiling.columns)
         for at in range(0, len(tiling.corners), count):
-            registers, place = Group(self._registers[at : at + count]), tiling.corners[at]
-            self._add(
-                f"ldmatrix.sync.aligned.m8n8.x{count}.shared.b16", registers, self._at(*place)
-            )
+            registers = Group(self._registers[at : at + count])
+            place = self._at(*tiling.corners[at])
+            self._add(f"ldmatrix.sync.aligned.m8n8.x{count}.shared.b16", registers, place)
 
     def accumulator(self, tiling: Tiling, is_row: bool) -> list[Instruction] | None:
         is_packed = self._bits == 16

@@ -26,9 +26,9 @@ from gpusim.trace.skipping import Budget
 from gpusim.trace.tracer import Tracer
 
 WORK_PER_OPERATION = 50
-"""Work is the tracer's unit of effort, an array element. Simulating an operation takes so many."""
+"""Work is counted in array elements that the tracer computes. This is one simulated operation."""
 WORK_PER_INSTRUCTION = 3500
-"""What tracing and lowering an instruction takes, however few its lanes."""
+"""The fixed work of tracing and lowering an instruction, however few its lanes."""
 
 _BATCH_LANES, _BATCH_WORK = (1 << 15, 1 << 17), 2e8  # bound the trace that is held at once
 _LONG_INSTRUCTIONS = 1 << 18
@@ -39,7 +39,7 @@ class TooLong(Exception):
 
 
 class Simulation(NamedTuple):
-    """All that was found of a launch, whether by simulating all of it or a sample."""
+    """The results of simulating a launch, in full or by a sample."""
 
     measurement: Measurement
     totals: Counter[Quantity]

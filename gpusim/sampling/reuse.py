@@ -156,7 +156,7 @@ def _stretches(batches: Iterable[Batch], wave: int) -> Iterator[tuple[Batch, ran
 def _extended(
     sites: _Sites, edges: Array, traffic: Array, capacity_lines: int
 ) -> tuple[Array, Array, Array]:
-    """The window's traffic, that of each block beyond it, and that of the launch.
+    """Extrapolate. Gives the traffic of the window, of one block beyond it, and of the launch.
 
     The window's second half stands for the rest of the launch.
     """

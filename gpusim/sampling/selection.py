@@ -11,7 +11,7 @@ from gpusim.sampling.job import WORK_PER_OPERATION, Job, Placement
 from gpusim.trace.skipping import Budget
 
 _STRATA = {192: 8, 128: 8, 96: 8, 64: 8, 48: 8, 32: 8, 24: 8, 16: 4, 12: 4, 8: 4, 6: 1, 4: 0}
-"""For each number of strata, the fewest SMs that the effort must still allow."""
+"""Numbers of strata to try, each with the fewest SMs that must be affordable with it."""
 _USUAL_STRATA, _USUAL_SMS = 6, 4
 _FEW_WAVES, _FEW_WAVES_SMS = 12, 12  # the last wave then matters, and it differs between SMs
 _FEW_WAVES_EFFORT, _HEAVY_END_EFFORT = 4, 2
@@ -62,9 +62,9 @@ def select(job: Job, census: Census, effort: float) -> Selection:
 
 
 def _wanted_sms(placement: Placement, census: Census) -> int:
-    """A launch ends with whichever SM took the most of its last blocks.
+    """How many SMs to time. A launch ends with the SM that took the most of its last blocks.
 
-    Where those are much of the work, it takes more SMs to meet such a one.
+    If those are much of the work, more SMs are needed for the sample to hold such an SM.
     """
     if placement.waves <= _FEW_WAVES:
         return _FEW_WAVES_SMS if placement.waves > 1 else _USUAL_SMS
@@ -95,9 +95,9 @@ def _sharp_waves(placement: Placement, census: Census) -> Array:
 
 
 def _wave(placement: Placement, census: Census, sms: int, wave: int) -> Array:
-    """The blocks of one wave that fall to evenly spread SMs, if each round gives every SM one.
+    """One wave's blocks on a few evenly spread SMs, assuming round-robin dispatch.
 
-    The last wave ends with its busiest SM, so that one is among them.
+    The last wave ends when its busiest SM does, so that SM is among them.
     """
     blocks = np.arange(wave * placement.wave, min((wave + 1) * placement.wave, placement.blocks))
     stretches = np.arange(sms + 1) * placement.sms // sms

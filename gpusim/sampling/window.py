@@ -15,8 +15,8 @@ from gpusim.sampling.job import WORK_PER_INSTRUCTION, Job, traced_instructions
 from gpusim.trace.skipping import Budget
 
 _LOOKUPS = 6e7
-"""Lines that the pass may test for being in a sampled set; a sampled one costs `_TOUCH` more."""
-_TOUCH = 6
+"""The pass's budget, in tests of whether a line falls in a sampled set of L2."""
+_TOUCH = 6  # what a line that does costs besides
 _WORK, _BATCH_WORK = 2e8, 5e7  # of tracing: in all, and held at once
 _MOST_BLOCKS, _BATCH_LANES = 1 << 20, 1 << 22
 _LOOP_INSTRUCTIONS = (600, 24_000)
@@ -32,7 +32,7 @@ class Batch(NamedTuple):
 
 
 def window(job: Job, census: Census, sampling: int) -> Iterator[Batch]:
-    """Blocks for as long as they can be afforded. One in ``sampling`` of L2's sets is held."""
+    """Batches of blocks until the budget is spent. The pass holds one in ``sampling`` L2 sets."""
     blocks, budget = _extent(job, census, sampling)
     size, work = _batch_blocks(job, census), 0.0
     for first in blocks[::size]:
@@ -54,7 +54,7 @@ def most_lines(job: Job, census: Census) -> float:
 
 
 def _extent(job: Job, census: Census, sampling: int) -> tuple[range, Budget]:
-    """Waves from where the traffic starts: a few at least, with loops cut to fit."""
+    """The window's blocks and their loop budget: a few waves or more, from the first busy one."""
     placement = job.placement
     lookups = max(census.total("lines") + census.total("requests"), 1) * (1 + _TOUCH / sampling)
     per_instruction = lookups / census.totals[INSTRUCTIONS] * placement.warps_per_block

@@ -12,7 +12,7 @@ from gpusim.ptx.syntax import Instruction, Register
 from gpusim.ptx.types import TYPE_BITS
 from gpusim.trace.clusters import rank_in
 from gpusim.trace.frame import Action, Frame, Slots
-from gpusim.trace.semantics import Semantics, resolve
+from gpusim.trace.semantics import resolve
 from gpusim.trace.semantics.dtypes import S64
 from gpusim.trace.specials import reads_timer
 from gpusim.trace.values import ONE, ZERO, Algebra, Sum, Value, evaluate
@@ -37,31 +37,20 @@ def decode_arithmetic(instruction: Instruction, slots: Slots) -> Action | None:
             return lambda frame: frame.write(target, Sum(frame.instructions))
     if (semantics := resolve(instruction)) is None:
         return None
-    inputs = [slots.source(*pair) for pair in zip(sources, semantics.inputs, strict=True)]
+    readers = [slots.reader(*pair) for pair in zip(sources, semantics.inputs, strict=True)]
     outputs = slots.outputs(instruction)
-    negated = [isinstance(each, Register) and each.negated for each in sources]
-    general = _elementwise(semantics, inputs, negated, outputs)
-    is_plain = len(outputs) == 1 and not any(negated)
-    fits = is_plain and slots.bits[outputs[0]] in (1, 8 * semantics.outputs[0].itemsize)
-    shortcut = _shortcut(instruction, instruction in slots.program.steering) if fits else None
-    return _trying(shortcut, general, inputs, outputs[0]) if shortcut else general
 
-
-def _elementwise(
-    semantics: Semantics, inputs: list[int], negated: list[bool], outputs: list[int]
-) -> Action:
-    reads = list(zip(inputs, semantics.inputs, negated, strict=True))
-
-    def action(frame: Frame) -> None:
-        values, array = frame.values, frame.algebra.array
-        arrays = [
-            ~array(values[slot], dtype) if is_negated else array(values[slot], dtype)
-            for slot, dtype, is_negated in reads
-        ]
-        for slot, result in zip(outputs, semantics.compute(*arrays), strict=True):
+    def elementwise(frame: Frame) -> None:
+        results = semantics.compute(*[read(frame) for read in readers])
+        for slot, result in zip(outputs, results, strict=True):
             frame.write_array(slot, result)
 
-    return action
+    is_plain = len(outputs) == 1 and not any(isinstance(s, Register) and s.negated for s in sources)
+    fits = is_plain and slots.bits[outputs[0]] in (1, 8 * semantics.outputs[0].itemsize)
+    if not (fits and (shortcut := _shortcut(instruction, instruction in slots.program.steering))):
+        return elementwise
+    inputs = list(map(slots.source, sources, semantics.inputs))
+    return _trying(shortcut, elementwise, inputs, outputs[0])
 
 
 def _trying(shortcut: Shortcut, general: Action, inputs: list[int], output: int) -> Action:

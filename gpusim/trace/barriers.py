@@ -9,7 +9,6 @@ from gpusim._util.arrays import Array
 from gpusim.ptx.modifiers import type_of
 from gpusim.ptx.syntax import Immediate, Instruction
 from gpusim.trace.clusters import in_whole_cluster
-from gpusim.trace.collectives import reader
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import ALL, Frame, Slots
 from gpusim.trace.masks import Mask
@@ -43,7 +42,7 @@ class Barrier:
         self.is_plain = self._modes == {"sync"} and sources == (Immediate(0),)
         """Whether it is ``__syncthreads()``."""
         if self.reduces:
-            self.vote = reader(sources[-1], PRED, slots)
+            self.vote = slots.reader(sources[-1], PRED)
             self._result = slots.destination(instruction.destinations[0])
 
     def groups(self, frame: Frame, mask: Mask) -> Iterator[tuple[Key, Mask]]:

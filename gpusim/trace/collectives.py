@@ -7,12 +7,11 @@ import numpy as np
 
 from gpusim._util.arrays import Array
 from gpusim.ptx.modifiers import type_of
-from gpusim.ptx.syntax import Instruction, Operand, Register
+from gpusim.ptx.syntax import Instruction
 from gpusim.trace.faults import Fault
-from gpusim.trace.frame import Action, Frame, Slots
+from gpusim.trace.frame import Action, Frame, Reader, Slots
 from gpusim.trace.semantics.dtypes import PRED, U32, dtype_of
 
-Reader = Callable[[Frame], Array]
 _Results = tuple[Array, ...]
 Collective = Callable[..., _Results]
 """Takes the modifiers, the active lanes and the operands. Arrays are (blocks, warps, lanes)."""
@@ -47,21 +46,13 @@ def operand_readers(instruction: Instruction, slots: Slots) -> list[Reader]:
     """A reader for each operand of a warp-wide instruction. Its member mask comes last."""
     first = PRED if instruction.opcode == "vote" else dtype_of(type_of(instruction) or "b32")
     dtypes = [first, U32, U32, U32]
-    return [reader(*pair, slots) for pair in zip(instruction.sources, dtypes, strict=False)]
+    return list(map(slots.reader, instruction.sources, dtypes))
 
 
 def has_member_in(frame: Frame, members: Array, lanes: Array) -> Array:
     """Whether each lane's member mask names any of some lanes."""
     named = _ballot(_by_warp(lanes, frame)) & _by_warp(members, frame) != 0
     return _by_thread(named, frame)
-
-
-def reader(operand: Operand, dtype: np.dtype[Any], slots: Slots) -> Reader:
-    """Reads an operand as an array."""
-    slot = slots.source(operand, dtype)
-    if isinstance(operand, Register) and operand.negated:
-        return lambda frame: ~frame.array(slot, dtype)
-    return lambda frame: frame.array(slot, dtype)
 
 
 def _by_warp(array: Array, frame: Frame) -> Array:

@@ -51,8 +51,7 @@ class LimitedRead:
     def _read_partly(self, frame: Frame) -> None:
         address = self._whole.pointer(frame)[0]
         frame.locate(address, 1)
-        if not frame.memory.for_values:
-            frame.accesses.append(Access(self._instruction, "global", address, frame.mask))
+        frame.accesses.append(Access(self._instruction, "global", address, frame.mask))
         if not self._moves_data:
             return
         starts, sizes = frame.active(address), frame.active(frame.values[self._limit], U32)
@@ -64,7 +63,7 @@ class LimitedRead:
 
 
 class BulkTransfer:
-    """The read or the write of a bulk or tensor copy. Few lanes run one, so each goes alone."""
+    """The read or the write of a bulk or tensor copy. Few lanes issue one, so it goes by lane."""
 
     def __init__(self, instruction: Instruction, slots: Slots) -> None:
         self._instruction, self._moves_data = instruction, slots.is_computed(instruction)
@@ -89,7 +88,7 @@ class BulkTransfer:
             return
         frame.locate(frame.algebra.add(address, size).plus(-1), 1)  # checks the last byte
         for buffer, mask in frame.locate(address, 8):
-            if buffer.space not in WINDOWS and not frame.memory.for_values:
+            if buffer.space not in WINDOWS:
                 access = Access(self._instruction, "global", address, mask, Extent(most))
                 frame.accesses.append(access)
         if self._moves_data:

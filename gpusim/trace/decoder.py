@@ -43,7 +43,7 @@ _ACCESS_KINDS: dict[str, Callable[[Instruction, Slots], Action]] = {
 }
 
 Router = Callable[[Frame], list[Mask | None]]
-"""Shares out the active lanes among a block's successors."""
+"""Splits the active lanes among a block's successors."""
 
 
 @dataclass(frozen=True)

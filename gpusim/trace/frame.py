@@ -79,6 +79,13 @@ class Slots:
             return self.new()
         raise Fault(f"the operand {getattr(operand, 'name', operand)} is not supported")
 
+    def reader(self, operand: Operand, dtype: np.dtype[Any]) -> "Reader":
+        """A function that reads an operand as an array, and applies any ``!``."""
+        slot = self.source(operand, dtype)
+        if isinstance(operand, Register) and operand.negated:
+            return lambda frame: ~frame.array(slot, dtype)
+        return lambda frame: frame.algebra.array(frame.values[slot], dtype)
+
     def destination(self, operand: Operand) -> int:
         """The slot to which to write an operand."""
         if isinstance(operand, Sink):
@@ -136,9 +143,9 @@ class Frame:
         self.needed_elsewhere = 0
         """The slots whose values lanes outside ``mask`` will still read."""
         self.accesses: list[Access] = []
-        self.instructions = self.jumps = 0
+        self.instructions = self.jumps = 0  # executed so far; jumps over a loop's trips
         self.parities: dict[tuple[Sum, Mask], tuple[int, int, int]] = {}
-        """For each mbarrier and its waiters: the jumps so far, the last parity, and its flip."""
+        """By mbarrier and lanes, at their last wait: ``jumps``, the recorded parity, its flip."""
         self.marks = [0] * len(self.values)
         """For each slot, the missing arguments on which it depends, as a bit set."""
         self.loaded_marks = 0  # of the buffers that the last access touched
@@ -243,3 +250,4 @@ class Frame:
 
 Action = Callable[[Frame], None]
 """One decoded instruction."""
+Reader = Callable[[Frame], Array]

@@ -30,12 +30,12 @@ MAX_UNCOUNTED_INSTRUCTIONS = 1 << 22
 MAX_UNCOUNTED_WORK = 1 << 34
 """How long a loop may run when its trips cannot be derived: in instructions, and array elements."""
 
-_COUNTED_PATIENCE = 16  # how much longer if it also compares a counter, which may well end it
+_COUNTED_PATIENCE = 16  # multiplies those limits if it also tests a counter, which may well end it
 _FEW_CHASERS = 2048
-"""A pointer chase by so few lanes is run in full, since its reuse shows only on a second lap."""
+"""A pointer chase by up to this many lanes runs in full: its reuse shows only on a second lap."""
 _UNROLLED_TRIPS = 4  # as ptxas unrolls a small loop
 _PACES = 128, 2048
-"""In instructions: a trip of a pipeline's innermost loop, and of a loop around that."""
+"""The fixed cost, in instructions, of a trip that waits on an mbarrier: inner, and outer loop."""
 # Most loops end early, so these checks start late and cost them nothing.
 _CHECK_AFTER_TRIPS, _FIRST_FORECAST_INSTRUCTIONS = 4096, 2048
 
@@ -67,7 +67,7 @@ class LoopInfo:
         self.patience = _COUNTED_PATIENCE if compared & induction.variables else 1
         self.may_skip = self.tests is not None and _may_skip(program, body, stores)
         self.pace = 0
-        """The cost of a trip, if it must be skipped in step with other warps' loops."""
+        """If not 0, a fixed cost per trip, so that producer and consumer warps skip equal trips."""
         if any(each.opcode in MBARRIER_WAITS for each in body):
             counted = [each for each in flow.loops if program.induction(each).tests]
             self.depth = sum(loop.blocks < each.blocks for each in counted)
@@ -230,7 +230,7 @@ class LoopVisit:
         frame.jumps += 1
 
     def end(self, trace: Trace) -> None:
-        """After the last trip."""
+        """After the last trip, give the last run its weight."""
         if self._sampler:
             self._sampler.run_is_over(0)  # counts the last trip
             self._sampler.settle(trace)

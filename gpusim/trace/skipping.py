@@ -15,7 +15,7 @@ _MOST_RUNS = 8
 _EVEN_RUN_TRIPS, _RAGGED_RUN_TRIPS = 48, 8
 """Each run starts with cold caches, so runs are long unless lanes leave the loop all along it."""
 _FEWEST_TRIPS, _FEWEST_COSTLY_TRIPS, _COSTLY_TRIP = 8, 4, 2
-"""In a deep nest one trip may cost more than the loop's allowance. Then the fewest are run."""
+"""A loop with fewer trips left runs in full. A costly trip takes over twice the allowance."""
 _PROBE_SHARE = 1 / 8  # of the allowance, for the first run, which finds what a trip costs
 _INNER_SHARE = 1 / 4  # of its parent's allowance, for a nested loop
 _ALIGNED_TRIPS = 32
@@ -94,7 +94,7 @@ class TripSampler:
         return True
 
     def settle(self, trace: Trace, jumped: Array | float = 0.0) -> None:
-        """Weight the present run to stand for what it owes, and for some more trips."""
+        """Weight the present run to stand for its part of the last jump, and ``jumped`` trips."""
         trips = max(self._run_trips, 1)
         reweigh(trace, self._run_start_step, (self._owed + jumped) / trips, trips)
 

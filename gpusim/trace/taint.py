@@ -28,7 +28,7 @@ class _Stored(NamedTuple):
 
 
 def _span(frame: Frame, instruction: Instruction) -> tuple[float, float]:
-    """The bytes that an access has just touched, since arrays may share shared or local memory."""
+    """The bytes that an access has just touched, to tell arrays in shared or local memory apart."""
     access = frame.accesses[-1] if frame.accesses else None
     is_plain = instruction.opcode in ("ld", "st") and space_of(instruction) in ("shared", "local")
     if not (is_plain and access and access.instruction is instruction):
@@ -130,7 +130,7 @@ class Taint:
         return action
 
     def _chosen(self, mark: int) -> int:
-        """What a choice passes on: random contents may make it, but a missing scalar may not."""
+        """The mark that a choice passes on: missing scalars. Random contents may just decide it."""
         self._guessed |= mark & ~self._scalars
         return mark & self._scalars
 

@@ -102,16 +102,15 @@ class _Batch:
         self._piece_start = 0, 0  # in instructions and in work
         lanes = max(self._frame.shape[0] * self._frame.shape[1], 1 << 13)
         self._piece_work = _PIECE_WORK if budget else _PIECE_WORK_PER_LANE * lanes
+        parameters = tracer.arguments.parameter_bytes
         self._windows = [
-            _window(
-                "param", tracer.program.static_bytes("param"), tracer.arguments.parameter_bytes
-            ),
+            _window("param", tracer.program.static_bytes("param"), parameters),
             self._zeroed("shared", 1, tracer.launch.shared),
             self._zeroed("local", self._frame.shape[1], 0),
         ]
 
     def _zeroed(self, space: str, owners: int, dynamic_bytes: int) -> Allocation:
-        """Shared or local memory, for so many owners in a block. Unless read, it takes no room."""
+        """Shared or local memory, for so many owners in a block. It takes room only if needed."""
         program = self._tracer.program
         size = program.static_bytes(space) + dynamic_bytes
         is_held = self._tracer.for_values or space in program.steering_spaces
@@ -143,9 +142,8 @@ class _Batch:
                 if self._stuck and decoded.syncs_warp and not self._hold(at):
                     continue
                 if decoded.warp_sync:
-                    if not self._warp_syncs.arrive(
-                        decoded.warp_sync, at, self._not_at_warp_syncs()
-                    ):
+                    elsewhere = self._not_at_warp_syncs()
+                    if not self._warp_syncs.arrive(decoded.warp_sync, at, elsewhere):
                         continue
                     frame.needed_elsewhere = self._needed_elsewhere()
                 self._execute(at)
@@ -222,20 +220,20 @@ class _Batch:
         self._barriers.arrive(Waiter(barrier, arriving, then))
         if not barrier.waits:
             self._send(then, arriving)
-        self._release()
+        self._release_barriers()
 
     def _send(self, at: int, mask: Mask | None) -> None:
         if mask and at != EXIT:
             self._ready[at] = self._frame.masks.union(self._ready.get(at), mask)
 
-    def _release(self) -> None:
+    def _release_barriers(self) -> None:
         for waiter in self._barriers.release([*self._others(), *self._warp_syncs.masks()]):
             self._send(waiter.then, waiter.mask)
 
     def _wake(self) -> bool:
         """With nothing ready: open barriers and retry spins. Returns whether any lane is left."""
         self._release_warp_syncs(is_forced=False)
-        self._release()
+        self._release_barriers()
         for at, (mask, version) in list(self._stuck.items()):
             if version != self._frame.memory.version:
                 self._send(at, mask)
@@ -245,7 +243,7 @@ class _Batch:
             self._send(*self._held.popitem())
         while not self._ready and self._warp_syncs.waiting:
             self._release_warp_syncs(is_forced=True)
-            self._release()
+            self._release_barriers()
         if not self._ready:
             self._refuse_deadlock()
         return bool(self._ready)

@@ -143,7 +143,7 @@ class Transfer:
     def _meant_type(self, frame: Frame, buffer: Allocation, address: Sum, mask: Mask) -> str | None:
         """The type that a buffer should have been given in, if it has another.
 
-        A compiler may read just one half of 64-bit integers, but not a half that varies by lane.
+        A compiler may read one half of each int64. If lanes read different halves, it meant int32.
         """
         if buffer.dtype is None:
             return None
@@ -235,7 +235,7 @@ def can_update(operation: str, ptx_type: str) -> bool:
 
 
 def _mistaken_types(access: Instruction, program: Program) -> dict[np.dtype[Any], str]:
-    """The element type to ask for, by the type of a buffer that has the other precision."""
+    """Maps the float type of the other precision to the name of the one that an access expects."""
     name, first = type_of(access), next(iter(access.destinations), None)
     if name[0] == "b" and program.flow.is_read_as(first, f"f{name[1:]}"):
         name = f"f{name[1:]}"

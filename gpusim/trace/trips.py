@@ -18,7 +18,7 @@ _LARGEST = (1 << 60) - 1
 """Wider values could overflow the int64 arrays in which trips are worked out."""
 
 _ROUNDED_STEPS = 4
-"""No step of a float counter is more than so many times another."""
+"""Rounding makes the steps of a float counter differ by at most this factor."""
 
 Sides = tuple[Value, Value]
 

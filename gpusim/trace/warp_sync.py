@@ -7,7 +7,7 @@ import numpy as np
 
 from gpusim._util.arrays import Array
 from gpusim.ptx.syntax import Instruction
-from gpusim.trace.collectives import has_member_in, operand_readers, reader
+from gpusim.trace.collectives import has_member_in, operand_readers
 from gpusim.trace.frame import Frame, Slots
 from gpusim.trace.masks import Mask
 from gpusim.trace.semantics.dtypes import PRED
@@ -18,7 +18,7 @@ class WarpSync:
 
     def __init__(self, instruction: Instruction, slots: Slots) -> None:
         self.mnemonic, self.operands = instruction.mnemonic, operand_readers(instruction, slots)
-        self._guard = instruction.guard and reader(instruction.guard, PRED, slots)
+        self._guard = instruction.guard and slots.reader(instruction.guard, PRED)
 
     def incomplete(self, frame: Frame, mask: Mask, absent: list[Mask]) -> Array:
         """Which lanes must wait: their member mask names a lane that is absent or guarded off."""
@@ -81,6 +81,7 @@ class WarpSyncs:
         return taken
 
     def _together(self, parties: list[tuple[WarpSync, Mask]]) -> tuple[Mask, list[Array]]:
+        """The lanes of all parties, and the operands, each lane's from its own instruction."""
         frame, ((first, everyone), *others) = self._frame, parties
         operands = [read(frame) for read in first.operands]
         for sync, mask in others:

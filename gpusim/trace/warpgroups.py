@@ -8,7 +8,6 @@ from gpusim._util.arrays import Array
 from gpusim.ptx.fragments import LANES, WARPGROUP_WARPS, Product, accumulator_tiling, factor_tiling
 from gpusim.ptx.syntax import Group, Immediate, Instruction
 from gpusim.ptx.types import TYPE_BITS
-from gpusim.trace.collectives import reader
 from gpusim.trace.copies import swizzled
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Action, Frame, Slots
@@ -42,7 +41,7 @@ def decode_warpgroup_product(
     else:
         a = _Described(slots.source(first, _U64), product.a, m, bool(transposes[0]), is_split=True)
     b = _Described(slots.source(second, _U64), product.b, n, bool(transposes[1]), is_split=False)
-    keep = reader(keeps, PRED, slots)
+    keep = slots.reader(keeps, PRED)
 
     def action(frame: Frame) -> None:
         kept = np.broadcast_to(keep(frame), frame.shape).reshape(-1, LANES)[:, :1, None]

@@ -96,7 +96,7 @@ def test_lookup_by_address_and_freeing():
         (lambda: memory.free(table[1:]), "that allocate of this memory returned"),
         (lambda: run("add", [table, DeviceMemory().allocate(8)]), "several DeviceMemory"),
         (lambda: table.write(np.zeros(2, np.uint64)), "room for 8 bytes"),
-        (lambda: table.write([0.5]), "not for 8 of float64"),
+        (lambda: table.write([0.5]), "holds uint64, not float64"),
         (lambda: table[2:], "has 1 elements"),
         (lambda: table[0], r"as \[START:\]"),
         (lambda: memory.allocate(1.5), "cannot hold 1.5"),
@@ -106,7 +106,7 @@ def test_lookup_by_address_and_freeing():
             action()
 
 
-def test_variables_and_the_heap_stay_in_a_memory():
+def test_the_heap_stays_in_a_memory():
     memory = DeviceMemory()
     y, table = memory.allocate("f32[256]"), memory.allocate("u64[2]")
     run("make_row", [table], block=1)
@@ -114,6 +114,32 @@ def test_variables_and_the_heap_stay_in_a_memory():
     assert np.diff(table.read()).tolist() == [128]
     run("use_row", [table, y])
     assert np.flatnonzero(y.read()).tolist() == list(range(0, 256, 8))
+
+
+def test_what_a_stored_pointer_leads_to_stays_in_a_memory():
+    table, out = DeviceMemory().allocate("u64[1]"), np.zeros(2, np.int32)
+    run("publish_first", [table], block=1)
+    assert run("peek", [table, out], block=1)["out"].tolist() == [11, 22]
+    run("peek", {"table": table, "out": out, "first": np.int32([33])}, block=1)
+    assert out.tolist() == [33, 22]
+    run("point_at", [table, np.int32([44])], block=1)
+    assert run("peek", [table, out], block=1)["out"].tolist() == [44, 22]
+    run("make_square", [table], block=1)
+    assert run("count_sides", [table, out], block=1)["out"][0] == 4
+
+
+def test_a_variable_keeps_what_it_was_given_and_what_kernels_add():
+    y = DeviceMemory().allocate("f32[1024]")
+    run("use_step", {"y": y, "step": 3})
+    assert predict("use_step", [y], 1, 32).counters.global_store_sectors == 12
+    assert predict("use_step", {"y": y, "step": 1}, 1, 32).counters.global_store_sectors == 4
+    assert run("use_step", [y])["step"].tolist() == [3]
+
+
+def test_a_variable_that_is_a_pointer_takes_a_buffer():
+    data = np.int32([5, 6, 7])
+    for given in (data, DeviceMemory().allocate(data)):
+        assert run("peek_current", {"out": "i32[1]", "current": given}, block=1)["out"][0] == 6
 
 
 @pytest.mark.parametrize(
@@ -178,6 +204,15 @@ def test_a_slice_that_ends_fences_the_kernel_in():
         run("count_up", [DeviceMemory().allocate("i32[64]", name="x")[2:18]])
 
 
+def test_views_keep_their_protection_and_explain_their_misalignment():
+    rows = np.zeros((2, 129), np.float32)
+    with pytest.raises(GpusimError, match="keeps its offset, so pad it or pass a copy"):
+        run("copy4", list(rows))
+    (locked := rows[1]).flags.writeable = False
+    with pytest.raises(GpusimError, match="read-only"):
+        run("add", [rows[0], rows[0], locked])
+
+
 def test_tables_of_pointers():
     rows, out = np.arange(96, dtype=np.float32).reshape(3, 32), np.zeros(32, np.float32)
     run("sum_rows", [list(rows), 3, out])
@@ -197,7 +232,7 @@ def test_a_struct_by_the_names_of_its_fields():
     problem = {"in": {"data": source}, "out": out, "strides": [32, 8], "scale": 2}
     assert run("scale", [problem], grid=4)["p.out.data"] is target
     assert target[:, :4].tolist() == [[0, 2, 4, 0], [64, 66, 68, 0]]
-    problem |= {"in": {"data": "p.out.data"}, "strides": [8, 8]}
+    problem |= {"in": {"data": "p.out.data"}, "strides": "[8,8]"}
     run("scale", [problem], grid=4)
     assert target[1, 0] == 128
 
@@ -217,7 +252,9 @@ def test_a_constant_struct_by_the_names_of_its_fields():
     run("scale_by_constant", {"shared": given})
     assert target.tolist() == [0.5, 0, 0, 0.5, 0, 0]
     with pytest.raises(GpusimError, match=r"also reads .*out\.data, .*strides\[1\], .*scale;"):
-        predict("scale_by_constant", {"shared.out.columns": 2})
+        predict("scale_by_constant", {"settings::shared.out.columns": 2})
+    with pytest.raises(GpusimError, match=r"\.strides\[1\]=VALUE"):
+        predict("stride_by_constant")
 
 
 def test_a_struct_by_offsets():
@@ -255,6 +292,8 @@ def test_mapped_memory_moves_at_the_speed_of_the_link():
         size_bytes / link_gb_s / 1e3, rel=0.02
     )
     assert "link" not in predict("add").bounds_us
+    with pytest.raises(GpusimError, match="no term for mapped host memory"):
+        gpusim.formula(kernel("add"), A100, grid=64, block=256, args={"a": ":mapped"})
 
 
 def test_on_the_command_line(tmp_path):

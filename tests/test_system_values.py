@@ -108,6 +108,50 @@ def test_each_replay_of_a_graph_sees_the_last():
     assert s.sectors("use_step") == [1, 32]
 
 
+def test_a_variable_is_set_at_each_launch_that_gives_it_however_its_file_is_named():
+    s = Script(y="f32[1024]")
+    other = gpusim.load(
+        SOURCE.parent / ".." / "kernels" / SOURCE.name, "use_step", defines={"A": 1}
+    )
+    for _ in range(2):
+        s.stream.launch(kernel("raise_step"), grid=1, block=1, args={"step": -6})
+        s.stream.launch(other, grid=1, block=32, args=[s.y])
+    assert s.sectors("use_step") == [8]
+
+
+def test_an_array_whose_address_is_stored_outlives_its_launch():
+    s = Script(table="u64[1]")
+    s.launch("point_at", s.table, np.arange(0, 256, 8, dtype=np.int32), block=1)
+    s.launch("use_row", s.table, "f32[256]")
+    assert s.sectors("use_row") == [32]
+
+
+def test_an_address_as_a_plain_number():
+    s = Script(index="i32[32]")
+    s.launch("count_up", s.program.address(s.index))
+    s.launch("scatter_add", s.index)
+    assert s.sectors() == [4]
+
+
+def test_random_indices_stay_inside_their_parts():
+    s = Script(index="i32[256]:random", y="f32[256]")
+    for at in range(4):
+        s.launch("scatter_add", s.index.part(at, 4), s.y.part(at, 4), block=64)
+    assert s.sectors() == [2 * 8]
+
+
+def test_a_step_overrides_a_struct_field_by_field(tmp_path):
+    launch = f'file = "{SOURCE.as_posix()}", grid = 1, block = 32'
+    (path := tmp_path / "program.toml").write_text(f"""
+        device = "t4"
+        buffers.x = "i32[64]"
+        kernels.a = {{ {launch}, name = "fill_index", args.view = {{ data = "&x[32]", rows = 0 }} }}
+        kernels.b = {{ {launch}, name = "scatter_add", args.index = "x[32:]" }}
+        steps = [{{ launch = "a", args.view.rows = 8 }}, {{ launch = "b" }}]
+    """)
+    assert read_program(path).program.run().predictions[1].counters.global_atomic_sectors == 32
+
+
 def test_an_upload_brings_back_the_hosts_contents():
     s = Script(index="i32[32]")
     s.launch("strided", s.index, 8)

@@ -63,6 +63,18 @@ def test_a_run_writes_into_the_arrays_under_the_users_keys():
     assert (after["x"] == x).all() and (after[1] == out).all()
 
 
+def test_arguments_that_share_a_buffer_keep_their_alignment():
+    kernel, x = gpusim.load(scale, BLOCK=1024), np.zeros(4100, np.float32)
+
+    def stores(out):
+        args = [x, out, 4096, 1, 0.5]
+        return gpusim.predict(kernel, "t4", grid=4, args=args).counters.global_store_requests
+
+    assert (
+        stores("x") == stores(x[4:]) == stores("x[4:]") == stores(x[1:]) / 4 == stores("x[1:]") / 4
+    )
+
+
 def test_heuristics_tuples_defaults_none_and_shared_memory():
     x = np.random.default_rng(0).random((5, 1000), np.float32)
     after = gpusim.run(row_sums, grid=5, args=[x, "f32[5,1]", None, x.shape])

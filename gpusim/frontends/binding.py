@@ -22,8 +22,8 @@ from gpusim.frontends.python_kernel import (
 from gpusim.launch.buffers import BFLOAT16
 from gpusim.launch.interop import Opaque, given_value, views
 from gpusim.launch.launch import Args, Grid, Launch, Shape, dynamic_bytes, keyed
-from gpusim.launch.literals import Declared, Mapped
-from gpusim.launch.memory import Pointer
+from gpusim.launch.literals import Declared, Mapped, Reference
+from gpusim.launch.memory import Pointer, slice_bounds
 from gpusim.ptx.kernel import Kernel
 from gpusim.ptx.program import program_of
 
@@ -95,7 +95,8 @@ def _described(kernel: PythonKernel, args: Args) -> dict[str, Any]:
 
     def describe(given: Any, label: str) -> Any:
         is_word = isinstance(given, str) and "[" not in given and not given.startswith("@")
-        value = given if is_word else given_value(given, label)  # a word may be Triton's constant
+        is_constant = is_word and given.removeprefix("&") not in named  # as Triton's may be
+        value = given if is_constant else given_value(given, label)
         inner = value.contents if isinstance(value, Mapped) else value
         match inner:
             case np.ndarray():
@@ -109,6 +110,8 @@ def _described(kernel: PythonKernel, args: Args) -> dict[str, Any]:
             case Pointer():
                 found = _argument(label, inner, inner.dtype, inner.shape)
                 return replace(found, offset_bytes=inner.address - inner.allocation.base)
+            case Reference(key, part) if key in named and not _is_reference(named[key], key):
+                return _referring(describe(named[key], key), part, label, given)
             case Opaque():
                 return _opaque_argument(inner, label)
             case list() if not all(isinstance(each, Number) for each in inner):  # of pointers
@@ -116,6 +119,21 @@ def _described(kernel: PythonKernel, args: Args) -> dict[str, Any]:
         return tuple(describe(each, label) for each in value) if type(value) is tuple else value
 
     return {name: describe(value, name) for name, value in named.items()}
+
+
+def _is_reference(given: Any, label: str) -> bool:
+    return isinstance(given, str) and isinstance(given_value(given, label), Reference)
+
+
+def _referring(target: Any, part: slice | None, label: str, text: str) -> Any:
+    """An argument that is another one, or some of its elements in a row."""
+    if not isinstance(target, ArrayArgument):
+        return target
+    if part is None:
+        return replace(target, name=label, buffer=text)
+    start, stop = slice_bounds(part, math.prod(target.shape), f"argument {target.name}")
+    offset_bytes, size = target.offset_bytes + start * target.item_bytes, target.item_bytes
+    return ArrayArgument(label, text, target.dtype, (stop - start,), (size,), size, offset_bytes)
 
 
 def _argument(

@@ -15,7 +15,7 @@ from gpusim.launch.memory import DeviceMemory
 from gpusim.launch.parameters import Field, Key, parameters_of
 from gpusim.launch.pointers import NOT_GIVEN, POINTER_TYPES, Binder, Binding, home_of
 from gpusim.launch.tensor_map import MAP_BYTES, Fields, TensorMap
-from gpusim.launch.variables import by_member, kept_variables
+from gpusim.launch.variables import by_member, lasting_fields
 from gpusim.ptx.kernel import Member
 from gpusim.ptx.program import Program, program_of
 
@@ -42,6 +42,7 @@ class Arguments:
 
     With ``for_values``, the kernel writes to the user's arrays and memory, and variables that were
     not given hold zeros, as in CUDA. Otherwise the host may have set them, so they are unknown.
+    If it ``is_lasting``, the caller leaves ``pointers.kept`` in the memory for later launches.
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class Arguments:
         args: Args,
         for_values: bool = False,
         home: DeviceMemory | None = None,
+        is_lasting: bool = False,
     ) -> None:
         self.parameters = parameters_of(program)
         self._is_given = np.zeros(program.static_bytes("param"), bool)
@@ -65,11 +67,9 @@ class Arguments:
         )
         self.home = home or home_of(values.values())
         """The memory that outlives the launch, if any argument points into one."""
-        if self.home:
-            kept = kept_variables(program, self.home, values, may_add=for_values)
-            values |= {Field(name): pointer for name, pointer in kept.items()}
         self.memory = self.home.fork(in_place=for_values) if self.home else DeviceMemory()
-        self.pointers = Binder(self.parameters, values, self.memory, for_values)
+        lasting = lasting_fields(program, values) if is_lasting and self.home else set()
+        self.pointers = Binder(self.parameters, values, self.memory, for_values, lasting)
         self.buffers = self.pointers.bound
         self._bind(given)
         aliases = self.pointers.aliases()
@@ -99,6 +99,12 @@ class Arguments:
             return [binding.allocation.label.partition(" ")[2]] if binding else []
         members = self.parameters.members_in(field) if binding else self._members_left_out(field)
         return self.parameters.keys_to_add(field, members)
+
+    def members_wanted(self, unknown: Unknown) -> list[str]:
+        """The keys that would give a struct variable, as far as the kernel reads it."""
+        name = unknown.field.name if unknown.field else ""
+        members = self.parameters.members_read(name) if name in self.parameters.variables else []
+        return [f"{name}.{each.name}" for each in members]
 
     def _read(self, args: Args) -> list[tuple[Key, Any]]:
         """The arguments in the order of their bytes, a whole struct before its parts."""

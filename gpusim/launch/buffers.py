@@ -62,6 +62,7 @@ class Allocation:
     is_mapped: bool = False  # in host memory
     data: Array | None = None  # flat bytes, or a row for each owner of shared or local memory
     is_random: bool = False
+    part_bytes: int | None = None  # of the smallest part that a launch has been given of it
     unknown: str = ""  # why its real contents are not known, if random ones only stand in
     pending: Pending | None = None
     _digest: bytes = field(default=b"", repr=False)
@@ -75,7 +76,7 @@ class Allocation:
         """Equal for equal contents, and for random ones of one declaration."""
         if self.resolved().data is not None and not self._digest:
             self._digest = hashlib.sha256(self.data).digest()  # type: ignore[arg-type]
-        return self._digest, self.is_random, self.unknown
+        return self._digest, self.is_random, self.part_bytes, self.unknown
 
     def resolved(self) -> "Allocation":
         """Itself, once pending contents are computed. A chain of them is too long to recurse."""
@@ -89,6 +90,7 @@ class Allocation:
                 last, found = stack[-1], pending.compute(pending.before, *pending.inputs)
                 last.data, last.is_random, last.unknown = found.data, found.is_random, found.unknown
                 last.pending, last._digest = found.pending, found._digest
+                last.part_bytes = found.part_bytes
         return self
 
     def copied(self, at_least: int = 0) -> Array:
@@ -116,12 +118,13 @@ class Allocation:
     def random(self, index: Array, dtype: np.dtype[Any]) -> Array:
         """The random elements at some indices.
 
-        Floats are uniform in [0, 1). Integers are valid indices into the allocation, or below 256
-        if it has no size.
+        Floats are uniform in [0, 1). Integers are valid indices into the allocation and its parts,
+        or below 256 if it has no size.
         """
         bits = _scramble(index.astype(np.uint64) + np.uint64(self.base))
         if dtype.kind in "iu":
-            count = self.size_bytes // dtype.itemsize if self.size_bytes else 256
+            size_bytes = self.part_bytes or self.size_bytes
+            count = size_bytes // dtype.itemsize if size_bytes else 256
             return (bits % np.uint64(min(count, np.iinfo(dtype).max + 1))).astype(dtype)
         digits = np.finfo(dtype).nmant + 1 if dtype.kind == "f" else 8
         fraction = (bits >> np.uint64(64 - digits)) * 2.0**-digits

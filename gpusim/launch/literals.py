@@ -67,8 +67,8 @@ def outer_parts(text: str) -> list[str]:
 
 def read_argument(text: str, label: str) -> Any:
     """What the text after ``--arg KEY=`` means: also a table of pointers, or another argument."""
-    text = _ADDRESS_OF_ELEMENT.sub(r"\1[\2:]", text.strip()) if "@" not in text else text.strip()
-    if (entries := _entries(text)) is not None:
+    text = element_as_slice(text)
+    if (entries := table_entries(text)) is not None:
         return [read_argument(each, label) for each in entries]
     if text.endswith(_MAPPED):
         inner = text.removesuffix(_MAPPED)
@@ -86,7 +86,13 @@ def read_argument(text: str, label: str) -> Any:
     return Reference(key, slice(*ends) if found[3] else None)
 
 
-def _entries(text: str) -> list[str] | None:
+def element_as_slice(text: str) -> str:
+    """C's ``&a[16]`` as ``&a[16:]``."""
+    found = _ADDRESS_OF_ELEMENT.fullmatch(text.strip())
+    return f"{found[1]}[{found[2]}:]" if found else text.strip()
+
+
+def table_entries(text: str) -> list[str] | None:
     """Those of a table, such as ``[a, b, f32[64]]``."""
     is_table = text.startswith("[") and text.endswith("]")
     if is_table and text.startswith("[" * _MAX_TABLE_DEPTH):
@@ -96,7 +102,7 @@ def _entries(text: str) -> list[str] | None:
 
 def with_files(text: str, change: Callable[[str], str]) -> str:
     """An argument's text, with the path of each ``@file.npy`` in it changed."""
-    if (entries := _entries(text := text.strip())) is not None:
+    if (entries := table_entries(text := text.strip())) is not None:
         return f"[{','.join(with_files(each, change) for each in entries)}]"
     path = text.removesuffix(_MAPPED)
     return f"@{change(path[1:])}{text[len(path) :]}" if text.startswith("@") else text
@@ -129,7 +135,10 @@ def read_value(text: str, label: str) -> int | float | Array | Declared:
 def _declared(name: str, shape: tuple[int, ...], is_random: bool, label: str) -> Declared:
     length = math.prod(shape)
     if name not in ELEMENT_TYPES:
-        raise GpusimError(f"--arg {label}: no type {name}; use one of {', '.join(ELEMENT_TYPES)}")
+        raise GpusimError(
+            f"--arg {label}: no type {name}; use one of {', '.join(ELEMENT_TYPES)}, "
+            f"or write a pointer into another argument as {name}[START:]"
+        )
     if length * ELEMENT_TYPES[name].itemsize > MAX_BUFFER_BYTES:
         raise GpusimError(f"--arg {label}: a buffer may hold at most {MAX_BUFFER_BYTES} bytes")
     return Declared(ELEMENT_TYPES[name], length, is_random, shape)

@@ -1,7 +1,7 @@
 """Device memory that outlives a launch: an allocator, lookup by address, and copy-on-write."""
 
 import reprlib
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from itertools import chain
 from numbers import Integral
@@ -35,8 +35,8 @@ class DeviceMemory:
 
     def __init__(self) -> None:
         self.regions: dict[int, Allocation] = {HEAP >> REGION_BITS: Allocation("the heap", HEAP)}
-        self.variables: dict[Hashable, Pointer] = {}
-        """The ``__device__`` variables that kernels have written, by module and name."""
+        self.variables: dict[Hashable, int] = {}
+        """The address of each variable that a launch has set or written."""
         self.escaped: set[int] = set()
         """The regions whose addresses may have been stored in memory."""
         self._private: WeakKeyDictionary[Allocation, Array] = WeakKeyDictionary()
@@ -58,7 +58,12 @@ class DeviceMemory:
         """Give an allocation back. A kernel that still touches it is refused."""
         if pointer.memory is not self or pointer.allocation.base != pointer.address:
             raise GpusimError("free takes a pointer that allocate of this memory returned")
-        del self.regions[pointer.address >> REGION_BITS]
+        self.release(pointer.address)
+
+    def release(self, address: int) -> int:
+        """Drop the allocation at an address, and give the position at which `add` reuses it."""
+        del self.regions[address >> REGION_BITS]
+        return (address >> REGION_BITS) - (buffer_address(0) >> REGION_BITS)
 
     def find(self, address: int) -> "Pointer":
         """The pointer to an address, such as one that a kernel has stored."""
@@ -101,9 +106,14 @@ class DeviceMemory:
             for allocation in list(self._private):
                 if self.regions.get(allocation.base >> REGION_BITS) is allocation:
                     self.store(allocation.holding(self._private.pop(allocation)))
-        other.regions, other.variables = dict(self.regions), self.variables
+        other.regions, other.variables = dict(self.regions), dict(self.variables)
         other._next_position = self._next_position
         return other
+
+    def adopt(self, fork: "DeviceMemory", allocations: Iterable[Allocation]) -> None:
+        """Take over some allocations of a fork, and where its variables lie."""
+        self.regions |= {each.base >> REGION_BITS: each for each in allocations}
+        self.variables |= fork.variables
 
     def is_stored(self, allocation: Allocation) -> bool:
         """Whether its contents exist as bytes, and not only as a rule."""
@@ -174,11 +184,10 @@ class Pointer:
         """Copy an array to here. Its elements must be of the allocation's type."""
         label, span = self.allocation.label, self._span
         array = contiguous(np.ascontiguousarray(values), label)
-        if self.dtype not in (array.dtype, _BYTE) or array.nbytes > len(span):
-            raise GpusimError(
-                f"{label} has room for {len(span)} bytes of {self.dtype} here, and not for "
-                f"{array.nbytes} of {array.dtype}; give an array that fits"
-            )
+        if self.dtype not in (array.dtype, _BYTE):
+            raise GpusimError(f"{label} holds {self.dtype}, not {array.dtype}; convert the array")
+        if array.nbytes > len(span):
+            raise GpusimError(f"{label} has room for {len(span)} bytes here; give a smaller array")
         contents = self.memory.contents(self.allocation, writing=True)
         contents[span.start : span.start + array.nbytes] = flat_bytes(array)
 

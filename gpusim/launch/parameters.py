@@ -5,8 +5,10 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gpusim.errors import GpusimError
-from gpusim.launch.literals import ELEMENT_TYPES
+from gpusim.launch.literals import ELEMENT_TYPES, table_entries
 from gpusim.ptx.idioms import zeroed
 from gpusim.ptx.kernel import Member
 from gpusim.ptx.modifiers import LOADS, space_of, type_of, width_bytes
@@ -83,13 +85,15 @@ class Parameters:
             return Key(Field(variable))
         if (struct := text.partition(".")[0]) != text and (owner := self._owner(struct)):
             return self._member(owner, struct, text)
-        keys = ", ".join([*(self.label(Field(each)) for each in self.declared), *self.variables])
+        variables = (each for each in self.variables if not each.startswith(("$", "__unnamed")))
+        keys = ", ".join([*(self.label(Field(each)) for each in self.declared), *variables])
         kernel = self.program.kernel.name
         raise GpusimError(f"--arg {given}: {kernel} has no such argument; it has {keys or 'none'}")
 
     def _variable(self, name: str) -> str:
         """One in a namespace has a mangled name, which ends in its length, itself and E."""
-        found = [n for n in self.variables if n == name or n.endswith(f"{len(name)}{name}E")]
+        ending = "".join(f"{len(part)}{part}" for part in name.split("::")) + "E"
+        found = [each for each in self.variables if each == name or each.endswith(ending)]
         return found[0] if len(found) == 1 else ""
 
     def _owner(self, struct: str) -> str:
@@ -201,8 +205,18 @@ class Parameters:
             struct, dot, path = str(key).partition(".")
             if isinstance(value, dict):
                 yield from self.flattened({f"{key}.{name}": v for name, v in value.items()})
-            elif isinstance(value, list | tuple) and dot and self._is_array(struct, path):
-                yield from self.flattened({f"{key}[{at}]": v for at, v in enumerate(value)})
+            elif (
+                dot
+                and value is not None
+                and str(key) not in self._names
+                and self._is_array(struct, path)
+            ):
+                parts = table_entries(value.strip()) if isinstance(value, str) else value
+                if not isinstance(parts, list | tuple | np.ndarray):
+                    raise GpusimError(
+                        f"--arg {key} is an array; give a list, or {key}[0] and so on"
+                    )
+                yield from self.flattened({f"{key}[{at}]": v for at, v in enumerate(parts)})
             else:
                 yield key, value
 

@@ -18,7 +18,7 @@ from gpusim.launch.literals import FORMS, Declared, Mapped, Reference, scalar_by
 from gpusim.launch.memory import DeviceMemory, Pointer, allocation_of
 from gpusim.launch.parameters import Field, Parameters
 from gpusim.launch.tensor_map import TensorMap
-from gpusim.launch.variables import initial_contents, is_short_constant
+from gpusim.launch.variables import holds_address, identity, initial_contents, is_short_constant
 from gpusim.ptx.kernel import Member
 from gpusim.ptx.pointers import Aliases
 from gpusim.ptx.syntax import Variable
@@ -61,19 +61,25 @@ class Binder:
         given: Mapping[Field, Any],
         memory: DeviceMemory,
         for_values: bool,
+        lasting: set[Field],
     ) -> None:
-        self._parameters, self._given = parameters, given
+        self._parameters, self._given, self.lasting = parameters, given, lasting
         self._memory, self._for_values = memory, for_values
         self.bound: dict[Field, Binding] = {}
         self.entries: dict[str, Binding] = {}
         """Where the entries of tables lead, under keys such as ``rows[2]``."""
         self.zeroed: list[str] = []
         """The counters and locks that were not given, and start as zeros."""
+        self.kept: list[Allocation] = []
+        """The new allocations that the ``lasting`` fields lead to."""
+        self._added: list[Allocation] = []
         self._followed: set[Field] = set()
         # Random contents and L2's slices depend on addresses, so these go out in a fixed order.
         self._spare_positions = count(len(parameters.declared))
         arrays = (each for each in _leaves(given.values()) if isinstance(each, np.ndarray))
-        self._views = views(e for e in arrays if e.flags.c_contiguous and not e.dtype.hasobject)
+        arrays = (each for each in arrays if each.flags.c_contiguous and not each.dtype.hasobject)
+        # A run shares the host's memory anyway, so a read-only view can keep its protection.
+        self._views = views(each for each in arrays if each.flags.writeable or not for_values)
         self._made: dict[int, Allocation] = {}  # by the id of the array
         # The view that comes first in memory gets its position's address, as a lone array does.
         self._positions = {
@@ -94,13 +100,20 @@ class Binder:
         self._followed.add(field)
         value = self._given.get(field) if value is None else value
         position = next(self._spare_positions) if position is None else position
+        first_added = len(self._added)
         if variable := parameters.variables.get(field.name):
             binding = self._variable(variable, self.number_behind(value, label), position)
         elif value is None and field in parameters.counters:
-            binding = Binding(self._memory.add(Allocation(f"argument {label}"), position))
+            binding = Binding(self._add(Allocation(f"argument {label}"), position))
             self.zeroed.append(label)
         else:
             binding = self._binding(value, label, position)
+        if field in self.lasting:
+            self.kept += [
+                e
+                for at, e in enumerate(self._added)
+                if at >= first_added or e is binding.allocation
+            ]
         return self.bound.setdefault(field, binding)
 
     def bind_variables(self) -> None:
@@ -113,7 +126,9 @@ class Binder:
             for offset, to in variables[name].pointers:
                 target = self.bound.get(Field(to.name))
                 base = target.address if target else program.function_addresses.get(to.name, 0)
-                if (data := binding.allocation.data) is not None:
+                if (
+                    data := binding.allocation.data
+                ) is not None and binding.allocation in self._added:
                     place = data[offset : offset + 8]
                     place[:] = np.array([base + to.offset]).view(np.uint8)[: len(place)]
 
@@ -147,6 +162,10 @@ class Binder:
             )
         return {each.base: span for each, span in spans.items() if span[1] < math.inf}
 
+    def _add(self, allocation: Allocation, position: int | None) -> Allocation:
+        self._added.append(allocation)
+        return self._memory.add(allocation, position)
+
     def _binding(self, value: Any, label: str, position: int | None) -> Binding:
         """The memory for a value of one of `POINTER_TYPES`, or for None if it was not given."""
         match value:
@@ -166,18 +185,25 @@ class Binder:
             case np.ndarray():
                 return self._array(contiguous(value, f"--arg {label}"), label, position)
             case Declared():
-                return Binding(
-                    self._memory.add(allocation_of(value, f"argument {label}"), position)
-                )
+                return Binding(self._add(allocation_of(value, f"argument {label}"), position))
         return Binding(self._unknown(value, label, position))
 
     def _variable(self, variable: Variable, value: Any, position: int) -> Binding:
-        name, size = variable.name, variable.size_bytes
+        name, size, memory = variable.name, variable.size_bytes, self._memory
+        key = identity(self._parameters.program, variable)
+        if (address := memory.variables.get(key)) and value is None:
+            return self._binding(Pointer(memory, address), name, position)
         value = self._assembled(variable, value) if isinstance(value, dict) else value
         is_unset = value is None and variable.initial is None
-        if not isinstance(value, POINTER_TYPES) or is_short_constant(variable, value):
+        if holds_address(variable, value):
+            value = [value]
+        elif not isinstance(value, POINTER_TYPES) or is_short_constant(variable, value):
             value = initial_contents(variable, value)
+        if address and not isinstance(value, Pointer | Reference):  # stored pointers lead there
+            position = memory.release(address)
         binding = self._binding(value, name, position)
+        if Field(name) in self.lasting:
+            memory.variables[key] = binding.address
         if isinstance(value, Pointer | Reference):
             return binding
         allocation = binding.allocation
@@ -186,7 +212,8 @@ class Binder:
         allocation.space = variable.space
         if is_unset:
             allocation.size_bytes = size or None
-        if is_unset and not self._for_values and (variable.is_array or variable.space == "const"):
+        is_zeros = self._for_values or Field(name) in self.lasting
+        if is_unset and not is_zeros and (variable.is_array or variable.space == "const"):
             allocation.dtype, allocation.is_random = None, variable.is_array
             allocation.unknown = NOT_GIVEN
         return binding
@@ -250,9 +277,7 @@ class Binder:
         whole, start = self._views.get(id(array), (array, 0))
         if id(whole) not in self._made:
             allocation = allocation_of(whole, f"argument {label}")
-            self._made[id(whole)] = self._memory.add(
-                allocation, self._positions.get(id(whole), position)
-            )
+            self._made[id(whole)] = self._add(allocation, self._positions.get(id(whole), position))
             if self._for_values:
                 self._memory.lend(allocation)
         return Binding(self._made[id(whole)], start, start + array.nbytes, array)
@@ -266,7 +291,7 @@ class Binder:
         if value is not None and id(value.array) in self._made:
             return self._made[id(value.array)]
         allocation = Allocation(f"argument {label}", is_random=True, unknown=NOT_GIVEN)
-        self._memory.add(allocation, position)
+        self._add(allocation, position)
         if value is not None:
             self._made[id(value.array)] = allocation
         return allocation

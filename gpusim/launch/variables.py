@@ -1,7 +1,8 @@
 """``__device__`` and ``__constant__`` variables: their first contents, and where they persist."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from numbers import Number
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,31 +10,35 @@ import numpy as np
 from gpusim._util.arrays import Array
 from gpusim.errors import GpusimError
 from gpusim.launch.interop import contiguous
-from gpusim.launch.literals import ELEMENT_TYPES, Declared, scalar_bytes
-from gpusim.launch.memory import DeviceMemory, Pointer, allocation_of
+from gpusim.launch.literals import ELEMENT_TYPES, Declared, Mapped, Reference, scalar_bytes
+from gpusim.launch.memory import Pointer, allocation_of
 from gpusim.launch.parameters import Field, Key
+from gpusim.launch.tensor_map import TensorMap
 from gpusim.ptx.kernel import Member
 from gpusim.ptx.modifiers import WRITES_MEMORY
 from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Variable
 
 
-def kept_variables(
-    program: Program, memory: DeviceMemory, given: Iterable[Field], may_add: bool
-) -> Mapping[str, Pointer]:
-    """The ``__device__`` variables that live in a memory. One does so once a kernel writes it."""
-    stored = program.global_roots(program.flow.instructions(), WRITES_MEMORY)
-    written = {root.name for root in stored}
-    kept = {}
-    for name in sorted(program.variables.keys() - {field.name for field in given}):
-        variable, key = program.variables[name], (program.kernel.module.text, name)
-        is_plain = variable.space == "global" and variable.size_bytes and not variable.pointers
-        if may_add and is_plain and name in written and key not in memory.variables:
-            allocation = memory.add(allocation_of(initial_contents(variable), f"variable {name}"))
-            memory.variables[key] = Pointer(memory, allocation.base)
-        if key in memory.variables:
-            kept[name] = Pointer(memory, memory.variables[key].address)
-    return kept
+def identity(program: Program, variable: Variable) -> Hashable:
+    """Equal for one variable of one source file, however each of its kernels was loaded."""
+    source = program.kernel.compiled_from
+    module = Path(source).resolve() if source else program.kernel.module.text
+    return module, variable.name, variable.size_bytes
+
+
+def lasting_fields(program: Program, given: Mapping[Field, Any]) -> set[Field]:
+    """What a later launch may reach: variables that are set or written, and stored pointers."""
+    variables = {**program.kernel.module.variables, **program.variables}
+    roots = program.global_roots(program.flow.instructions(), WRITES_MEMORY)
+    names = {root.name for root in roots} | {field.name for field in given}
+    changed = set(map(Field, names & variables.keys()))
+    stored = {Field(root.name, root.offset) for root in program.pointers.escaping()}
+    if any(each.name in variables for each in stored):  # such as a table of virtual functions
+        stored |= set(map(Field, program.variables))
+    if Field("") in stored:  # a pointer that was loaded, perhaps from a table
+        stored |= {field for field, value in given.items() if isinstance(value, list)}
+    return changed | {each for each in stored if not isinstance(given.get(each), TensorMap)}
 
 
 def by_member(given: Iterable[tuple[Key, Any]]) -> dict[Field, dict[Member | None, Any]]:
@@ -42,6 +47,13 @@ def by_member(given: Iterable[tuple[Key, Any]]) -> dict[Field, dict[Member | Non
     for key, value in given:
         parts.setdefault(Field(key.field.name), {})[key.member] = value
     return {field: each for field, each in parts.items() if any(each)}
+
+
+def holds_address(variable: Variable, value: Any) -> bool:
+    """Whether a buffer is given for a variable such as ``int* p``, rather than as its contents."""
+    is_wide = not variable.is_array and variable.type in ("u64", "b64", "s64")
+    is_larger = isinstance(value, np.ndarray | Declared) and value.nbytes > variable.size_bytes
+    return is_wide and (is_larger or isinstance(value, Pointer | Reference | Mapped))
 
 
 def is_short_constant(variable: Variable, value: Any) -> bool:

@@ -17,6 +17,7 @@ from gpusim.errors import GpusimError
 from gpusim.frontends.binding import KernelLike, bind, configurations, loaded
 from gpusim.frontends.python_kernel import PythonKernel
 from gpusim.launch.launch import Args, Grid, Launch, Shape
+from gpusim.launch.memory import DeviceMemory
 from gpusim.lower.by_hand import LOCAL_BYTES, Warps, build
 from gpusim.lower.chunks import Lowering, Target
 from gpusim.lower.counting import FP32_FLOPS, FP64_FLOPS, INSTRUCTIONS
@@ -106,13 +107,15 @@ def rank(kernel: KernelLike, device: DeviceLike, **launch: Any) -> list[Ranked]:
     return ranked(listed, lambda variant: predict(variant, spec, **launch))
 
 
-def prepare(kernel: KernelLike, device: DeviceLike, launch: Launch) -> Prepared:
-    """All that ``predict`` does before it traces."""
+def prepare(
+    kernel: KernelLike, device: DeviceLike, launch: Launch, memory: DeviceMemory | None = None
+) -> Prepared:
+    """All that ``predict`` does before it traces. By default the arguments name the memory."""
     spec = devices.device(device)
     arch = spec.compute_capability
     kernel, launch, _ = bind(loaded(kernel, arch), launch, arch)
     occupancy(spec, launch.threads, 1, launch.shared)  # refuses early, before ptxas has run
-    tracer = tracer_for(kernel, launch, warp_size=spec.warp_size)
+    tracer = tracer_for(kernel, launch, spec.warp_size, memory=memory)
     program = tracer.program
     allocation, assumptions = allocate(program, spec, launch.registers)
     report = _launch_report(launch, allocation, program.static_bytes("shared"))
@@ -204,10 +207,8 @@ def _prediction(
     link: LinkTraffic = NO_LINK,
 ) -> Prediction:
     device, totals, sampling = placement.device, simulation.totals, simulation.sampling
-    bounds, counters = (
-        summary.bounds_cycles(simulation, placement),
-        summary.counters(simulation, device),
-    )
+    bounds = summary.bounds_cycles(simulation, placement)
+    counters = summary.counters(simulation, device)
     overhead = cycles_of(device.dispatch.overhead_ns, device)
     cycles = overhead + simulation.measurement.cycles
     if not sampling.is_exact:

@@ -89,11 +89,11 @@ class Pointers:
         roots = self.roots(access)
         return sorted(self._generic_spaces if LOADED in roots else {root.space for root in roots})
 
-    def escape(self) -> bool:
-        """Whether it may store an address in global memory."""
+    def escaping(self) -> frozenset[Root]:
+        """The pointers that it may store in global memory."""
         stores = (each for each in self._flow.instructions() if each.opcode in WRITES_MEMORY)
         stored = (v for each in stores if "global" in self.spaces(each) for v in each.sources[1:])
-        return any(map(self._of, stored))
+        return frozenset().union(*map(self._of, stored))
 
     def may_alias(self, first: Instruction, second: Instruction) -> bool:
         """Whether two memory instructions may touch one byte."""

@@ -15,7 +15,7 @@ from gpusim.devices import DeviceLike
 from gpusim.devices.schema import suggestion
 from gpusim.errors import GpusimError, inside
 from gpusim.frontends import load
-from gpusim.launch.literals import with_files
+from gpusim.launch.literals import element_as_slice, table_entries, with_files
 from gpusim.ptx.kernel import Kernel
 from gpusim.system.buffers import Buffer
 from gpusim.system.operations import Event
@@ -28,7 +28,7 @@ _Count = Annotated[int, msgspec.Meta(ge=1)]
 _Shape = int | str | tuple[int | str, ...]
 _Args = dict[str, Any]
 _Macros = dict[str, int | float | bool | str]
-_PART = re.compile(r"([^\[@]+)\[(\d{0,20}):(\d{0,20})\]")
+_PART = re.compile(r"&?([^\[@]+)\[(\d{0,20}):(\d{0,20})\]")
 _Named = TypeVar("_Named")
 
 
@@ -186,13 +186,15 @@ class _Reader:
             self._kernels[name],
             grid=given.grid,
             block=given.block,
-            args=self._argument(args := given.args | changed, scope, args),
+            args=self._argument(args := _merged(given.args, changed), scope, args),
             shared=given.shared,
             registers=given.registers,
         )
 
     def _argument(self, value: Any, scope: _Scope, others: _Args) -> Any:
         """A name is a buffer's, or else another argument's. Other text is as ``--arg`` takes it."""
+        if isinstance(value, str) and value not in self._buffers:
+            value = table_entries(value) or element_as_slice(value)
         if isinstance(value, list):
             return [self._argument(each, scope, others) for each in value]
         if isinstance(value, dict):
@@ -242,6 +244,14 @@ class _Reader:
         if (path := self.path.parent / name) not in self.inputs:
             self.inputs.append(path)
         return path
+
+
+def _merged(args: _Args, changed: _Args) -> _Args:
+    """A step's arguments over its kernel's, field by field in a struct."""
+    both = (
+        k for k, each in changed.items() if isinstance(each, dict) and isinstance(args.get(k), dict)
+    )
+    return args | changed | {key: _merged(args[key], changed[key]) for key in both}
 
 
 def _find(known: Mapping[str, _Named], name: str, noun: str) -> _Named:

@@ -1,12 +1,14 @@
 """What a launch costs inside a program. A distinct one is predicted once for each cache state."""
 
 from collections.abc import Hashable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from numbers import Number
 from typing import Any, NamedTuple
 
 from gpusim.devices import Device
+from gpusim.errors import inside
 from gpusim.launch.buffers import Allocation
 from gpusim.launch.launch import Launch, keyed
 from gpusim.launch.parameters import parameters_of
@@ -29,11 +31,10 @@ _ALIGN_BYTES = 256  # that of cudaMalloc; a part that starts elsewhere splits it
 class KernelCost:
     """One distinct launch. ``prediction`` is cold, and the warm one is made only if needed."""
 
-    def __init__(
-        self, kernel: Kernel, launch: Launch, device: Device, is_on_computed: bool
-    ) -> None:
+    def __init__(self, deferred: DeferredLaunch, device: Device, is_on_computed: bool) -> None:
+        kernel, launch, memory = deferred.kernel, deferred.launch, deferred.memory
         self.kernel, self._device = kernel, device
-        self.prediction, simulation, job = examine(prepare(kernel, device, launch))
+        self.prediction, simulation, job = examine(prepare(kernel, device, launch, memory))
         self.traffic = {
             f: each for f, each in traffic(job, simulation).items() if not each.is_mapped
         }
@@ -42,7 +43,7 @@ class KernelCost:
         self._demands: dict[int, Demand] = {}
         # This holds a copy-on-write fork of the memory. If that has computed contents, a long
         # program could not keep them all, so the warm prediction is made at once.
-        self._repeat = [prepare(kernel, device, replace(launch, cache="warm"))]
+        self._repeat = [prepare(kernel, device, replace(launch, cache="warm"), memory)]
         if is_on_computed:
             self.demand(1.0)
 
@@ -100,15 +101,15 @@ class Launcher:
 
     def issue(self, device: Device, costs: dict[Hashable, KernelCost]) -> KernelRun:
         """Its cost on the memory as it is now, which it then changes. Equal launches share one."""
-        deferred = self._deferred = self._deferred.current()
+        deferred = self._deferred = self._deferred.begin()
         steering = self._values.steering(deferred)
         contents = tuple((each.base, each.fingerprint()) for each in steering)
         if self._latest is None or self._latest[0] != contents:
-            variables = len(keyed(deferred.launch.args))  # those that persist are added to them
-            key = self._shape, variables, frozenset(map(self._role, steering))
+            key = self._shape, frozenset(map(self._role, steering))
             if key not in costs:
-                is_on_computed = any(map(self._values.is_computed, steering))
-                costs[key] = KernelCost(deferred.kernel, deferred.launch, device, is_on_computed)
+                names = ", ".join(e.label for e in steering if self._values.is_computed(e))
+                with inside(f"with what earlier steps left in {names}") if names else nullcontext():
+                    costs[key] = KernelCost(deferred, device, is_on_computed=bool(names))
             self._latest = contents, KernelRun(costs[key], self._uses(costs[key]))
         deferred.apply()
         return self._latest[1]

@@ -23,7 +23,7 @@ class Values:
         self.buffers: dict[int, Buffer] = {}
         """By base address."""
         self._on_host: dict[Buffer, Allocation] = {}
-        self._initial: set[Allocation] = set()
+        self._initial: dict[int, Allocation] = {}
         self._computed: WeakSet[Allocation] = WeakSet()
 
     def pointer(self, buffer: Buffer, position: int | None = None) -> Pointer:
@@ -33,8 +33,11 @@ class Values:
             contents = Mapped(whole.contents) if whole.memory == "zero-copy" else whole.contents
             allocation = self.memory.add(allocation_of(contents, f"buffer {whole.name}"), position)
             self._on_host[whole], self.buffers[allocation.base] = allocation, whole
-            self._initial.add(allocation)
-        address = self._on_host[whole].base + buffer.start_bytes
+            self._initial[allocation.base] = allocation
+        initial = self._initial[self._on_host[whole].base]
+        if buffer.is_fenced and initial.is_random:
+            initial.part_bytes = min(buffer.size_bytes, initial.part_bytes or buffer.size_bytes)
+        address = initial.base + buffer.start_bytes
         return Pointer(
             self.memory, address, address + buffer.size_bytes if buffer.is_fenced else None
         )
@@ -73,7 +76,7 @@ class Values:
 
     def is_computed(self, allocation: Allocation) -> bool:
         """Whether its contents take room that the program's own declarations do not."""
-        return allocation.data is not None and allocation not in self._initial
+        return allocation.data is not None and allocation is not self._initial.get(allocation.base)
 
     def _free_old_contents(self) -> None:
         present = {*self.memory.regions.values(), *self._on_host.values()}

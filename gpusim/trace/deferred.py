@@ -17,9 +17,8 @@ from gpusim.launch.arguments import Arguments
 from gpusim.launch.buffers import HEAP, REGION_BITS, Allocation, Pending
 from gpusim.launch.launch import Launch, keyed
 from gpusim.launch.memory import DeviceMemory
-from gpusim.launch.parameters import Field, parameters_of
+from gpusim.launch.parameters import Field
 from gpusim.launch.pointers import NOT_GIVEN
-from gpusim.launch.variables import kept_variables
 from gpusim.ptx.kernel import Kernel
 from gpusim.ptx.modifiers import READS_MEMORY, WRITES_MEMORY, width_bytes
 from gpusim.ptx.pointers import LOADED, Root
@@ -42,21 +41,26 @@ class DeferredLaunch:
     """A launch with its pointers into a memory. It may be applied to that any number of times."""
 
     def __init__(self, kernel: Kernel, launch: Launch, memory: DeviceMemory) -> None:
-        program, args = program_of(kernel), keyed(launch.args)
-        given = [parameters_of(program).key(key).field for key in args]
-        args |= kept_variables(program, memory, given, may_add=True)
-        self.kernel, self.launch, self._memory = kernel, replace(launch, args=args), memory
-        self._variables = len(memory.variables)
-        self._bound = bind(kernel, self.launch).launch
-        arguments = Arguments(program, self._bound.args, home=memory)
-        self._program = program = arguments.program
+        self.kernel, self.memory, self._bound = kernel, memory, bind(kernel, launch).launch
+        arguments = Arguments(program_of(kernel), self._bound.args, home=memory, is_lasting=True)
+        kept, self._program = arguments.pointers.kept, arguments.program
+        memory.adopt(
+            arguments.memory, (e for e in kept if e.base >> REGION_BITS not in memory.regions)
+        )
+        given = _given_variables(arguments, self._bound)
+        self._resets = [each for each in kept if each in given]
+        self.launch = _with_lasting(arguments, launch.resolved(kernel.parameter_names))
+        self._bound = _with_lasting(arguments, self._bound)
+        self._variables, program = dict(memory.variables), self._program
         bases = {field: each.allocation.base for field, each in arguments.buffers.items()}
         self.bases = {f: base for f, base in bases.items() if base >> REGION_BITS in memory.regions}
         """The allocation behind each pointer that leads into the memory."""
         passed = {each.allocation.base >> REGION_BITS for each in arguments.pointers.bindings}
         self._passed = passed & memory.regions.keys() | {HEAP >> REGION_BITS}
-        if program.pointers.escape():
+        if program.pointers.escaping() or given:
             memory.escaped |= self._passed
+        self._addressed = {f for f in arguments.parameters.pointers if f not in arguments.buffers}
+        """The pointers that were given as plain numbers."""
         self._steering = self._read_by(program)
         stored = program.global_roots(program.flow.instructions(), WRITES_MEMORY)
         self._stored = stored | ({LOADED} if program.mallocs else set())
@@ -64,18 +68,23 @@ class DeferredLaunch:
         self._slices: dict[int, tuple[Program, _Reach]] = {}
         self._latest: dict[int, tuple[object, Allocation]] = {}
 
-    def current(self) -> "DeferredLaunch":
-        """Itself, unless another kernel has since written a variable, which this one may read."""
-        is_stale = self._variables != len(self._memory.variables)
-        return DeferredLaunch(self.kernel, self.launch, self._memory) if is_stale else self
+    def begin(self) -> "DeferredLaunch":
+        """Set the variables that it gives. Returns itself, or one that knows of newer variables."""
+        for allocation in self._resets:
+            self.memory.store(allocation)
+        if self._variables == self.memory.variables:
+            return self
+        newer = DeferredLaunch(self.kernel, self.launch, self.memory)
+        newer._resets = self._resets
+        return newer
 
     def steering(self) -> list[Allocation]:
         """The allocations that decide its addresses and branches, computed as they are now."""
-        return [self._memory.regions[at].resolved() for at in self._within(self._steering)]
+        return [self.memory.regions[at].resolved() for at in self._within(self._steering)]
 
     def apply(self) -> None:
         """Have the memory hold what the launch leaves in it. Nothing is computed yet."""
-        regions, written = self._memory.regions, {}
+        regions, written = self.memory.regions, {}
         for at in self._within(self._written):
             inputs = tuple(map(regions.__getitem__, self._within(self._slice(at)[1])))
             written[at] = regions[at].holding(pending=Pending(self._computed, inputs, regions[at]))
@@ -84,7 +93,7 @@ class DeferredLaunch:
     def _reach(self, roots: Iterable[Root]) -> _Reach:
         fields = [Field(root.name, root.offset) for root in roots]
         regions = frozenset(self.bases[f] >> REGION_BITS for f in fields if f in self.bases)
-        return _Reach(regions, any(not each.name for each in fields))
+        return _Reach(regions, any(not each.name or each in self._addressed for each in fields))
 
     def _read_by(self, program: Program) -> _Reach:
         reach = self._reach(program.global_roots(program.steering, READS_MEMORY))
@@ -94,12 +103,13 @@ class DeferredLaunch:
     def _within(self, reach: _Reach) -> Iterable[int]:
         if not reach.is_indirect:
             return reach.regions
-        return sorted(reach.regions | self._passed | self._memory.escaped)
+        return sorted(reach.regions | self._passed | self.memory.escaped)
 
     def _slice(self, region: int) -> tuple[Program, _Reach]:
         """The program that computes one allocation, and what that reads."""
         if region not in self._slices:
-            roots = (r for r in self._stored if region in self._reach([r]).regions or not r.name)
+            reaches = ((root, self._reach([root])) for root in self._stored)
+            roots = (root for root, each in reaches if region in each.regions or each.is_indirect)
             program = program_of(self.kernel, self._program.aliases, frozenset(roots))
             self._slices[region] = program, self._read_by(program)
         return self._slices[region]
@@ -132,8 +142,9 @@ class DeferredLaunch:
     ) -> Allocation:
         region, name = before.base >> REGION_BITS, self.kernel.name
         program, start = self._slice(region)[0], DeviceMemory()
+        start.variables = self._variables
         # Other allocations are only written, if anything, so zeros will do for them.
-        for allocation in (*(e.holding() for e in self._memory.regions.values()), *inputs, before):
+        for allocation in (*(e.holding() for e in self.memory.regions.values()), *inputs, before):
             start.store(allocation)
         arguments = Arguments(program_of(self.kernel), self._bound.args, home=start)
         tracer = Tracer(program, self._bound, arguments)
@@ -149,6 +160,26 @@ class DeferredLaunch:
         earlier = (each.reason for each in unknowns if each.reason != NOT_GIVEN)
         reason = f"which {name} computes from {described(arguments, unknowns)}, not given"
         return before.holding(is_random=True, unknown=next(earlier, reason))
+
+
+def _given_variables(arguments: Arguments, launch: Launch) -> list[Allocation]:
+    names = (arguments.field(key).name for key, v in keyed(launch.args).items() if v is not None)
+    variables = (name for name in names if name in arguments.parameters.variables)
+    return [arguments.buffers[Field(name)].allocation for name in variables]
+
+
+def _with_lasting(arguments: Arguments, launch: Launch) -> Launch:
+    """The launch with pointers to the allocations that it has left in the memory."""
+    parameters, args = arguments.parameters, {}
+    lasting = arguments.pointers.lasting & arguments.buffers.keys()
+    for key, value in parameters.flattened(keyed(launch.args)):
+        field = arguments.field(key)
+        is_whole_struct = isinstance(value, bytes | np.void)
+        if field.name in parameters.declared and (field not in lasting or is_whole_struct):
+            args[key] = value
+    for field in sorted(each for each in lasting if each.name in parameters.declared):
+        args[f"{field.name}+{field.offset}"] = arguments.buffers[field].pointer(arguments.memory)
+    return replace(launch, args=args)
 
 
 class _Coverage:

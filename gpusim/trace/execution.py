@@ -14,6 +14,7 @@ from gpusim.frontends.python_kernel import PythonKernel
 from gpusim.launch.arguments import Arguments, Unknown
 from gpusim.launch.buffers import REGION_BITS
 from gpusim.launch.launch import Args, Grid, Launch, Shape
+from gpusim.launch.memory import DeviceMemory
 from gpusim.launch.pointers import Binding
 from gpusim.ptx.kernel import Kernel
 from gpusim.ptx.program import program_of
@@ -64,10 +65,14 @@ def given_buffer(arguments: Arguments, key: object) -> Binding:
 
 
 def tracer_for(
-    kernel: Kernel, launch: Launch, warp_size: int = 32, for_values: bool = False
+    kernel: Kernel,
+    launch: Launch,
+    warp_size: int = 32,
+    for_values: bool = False,
+    memory: DeviceMemory | None = None,
 ) -> Tracer:
     """A tracer with its arguments bound."""
-    arguments = Arguments(program_of(kernel), launch.args, for_values)
+    arguments = Arguments(program_of(kernel), launch.args, for_values, memory, for_values)
     return Tracer(arguments.program, launch, arguments, warp_size, for_values)
 
 
@@ -88,6 +93,8 @@ def run(
     arguments, memory = tracer.arguments, tracer.memory()
     if missing := list(map(Unknown, arguments.missing)):
         raise GpusimError(f"{kernel.source_path}: {refusal(arguments, missing, 'the result')}")
+    if arguments.home:
+        arguments.home.adopt(arguments.memory, arguments.pointers.kept)
     for _ in execute(tracer, memory, "Running"):
         pass
     return Buffers(bound, arguments, "".join(memory.printed))

@@ -232,7 +232,11 @@ class Frame:
         else:  # those bounds include inactive lanes, whose addresses may be anything
             found = list(self._owners(address, width))
         if address.bits % width and np.any((evaluate(address) % width != 0) & self.mask.lanes):
-            raise Fault(f"the address of this {width}-byte access is not a multiple of {width}")
+            hint = "; a view or part of a buffer keeps its offset, so pad it or pass a copy"
+            raise Fault(
+                f"the address of this {width}-byte access is not a multiple of {width}"
+                + hint * any(start % width for start in self.memory.starts)
+            )
         return found
 
     def _owners(self, address: Sum, width: int) -> Iterator[tuple[Allocation, Mask]]:

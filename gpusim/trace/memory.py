@@ -33,6 +33,8 @@ class Memory:
         self.version = 0
         """Grows whenever a store changes something that an address or a branch depends on."""
         self.printed: list[str] = []
+        self.starts = {each.start for each in arguments.pointers.bindings}
+        """How far into their allocations the arguments point."""
         self._limits = arguments.pointers.limits()
         self._bytes: dict[Allocation, Array] = {}
         self._views: dict[tuple[Allocation, np.dtype[Any], bool], Array] = {}

@@ -186,6 +186,9 @@ def refusal(arguments: Arguments, unknowns: list[Unknown], decides: str) -> str:
     """Says what depends on missing arguments, and shows the options to add."""
     options = _scalar_options(arguments, unknowns)
     buffers = [e for e in unknowns if not e.is_scalar and e.reason == NOT_GIVEN and e.field]
+    for each, members in [(each, arguments.members_wanted(each)) for each in buffers]:
+        options += [f"--arg {key}=VALUE" for key in members]
+        buffers = [other for other in buffers if other != each or not members]
     keys = [key for each in buffers for key in arguments.keys_to_add(each)]
     if buffers and buffers[0].field:
         element = arguments.parameters.element(buffers[0].field)

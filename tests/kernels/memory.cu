@@ -49,7 +49,22 @@ KERNEL scale(Problem p) {
 }
 
 namespace settings { __constant__ Problem shared; }
+KERNEL stride_by_constant(float* y) { y[ID * settings::shared.strides[1]] = 1; }
 KERNEL scale_by_constant() {
     const Problem& p = settings::shared;
     if (ID < p.out.columns) p.out.data[ID * p.strides[1]] = p.scale;
 }
+
+__device__ int first[1] = {11}, second[1] = {22};
+__device__ int* current;
+KERNEL publish_first(int** table) { *table = first; }
+KERNEL peek(int** table, int* out) { out[0] = **table; out[1] = second[0]; }
+KERNEL peek_current(int* out) { *out = current[1]; }
+
+struct Shape { __device__ virtual int sides() { return 0; } };
+struct Square : Shape { __device__ int sides() override { return 4; } };
+KERNEL make_square(Shape** shape) { *shape = new Square; }
+KERNEL count_sides(Shape** shape, int* out) { *out = (*shape)->sides(); }
+
+KERNEL copy4(const float4* in, float4* out) { out[ID] = in[ID]; }
+KERNEL fill_index(View view) { ((int*)view.data)[ID] = ID * view.rows; }

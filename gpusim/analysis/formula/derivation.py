@@ -60,6 +60,8 @@ def formula(
 
     examples = _examples(launches, {**launches.given, **(at or {})})
     prepared = prepared_at(examples[0])
+    if any(each.allocation.is_mapped for each in prepared.job.tracer.arguments.pointers.bindings):
+        raise GpusimError("a formula has no term for mapped host memory; use predict or sweep")
     reason = _data_dependence(prepared)
     if launches.names and not reason:
         if fitted := fit_counts(launches, lambda sizes: prepared_at(sizes).job, examples[0]):

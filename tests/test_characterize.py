@@ -5,8 +5,7 @@ import json
 import numpy as np
 import pytest
 from commands import output, refusal
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from launches import CASES, CORPUS, MATMULS, REDUCE, SAXPY, TILED
 
 import gpusim

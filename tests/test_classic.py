@@ -5,8 +5,7 @@ import math
 import numpy as np
 import pytest
 import sympy
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from launches import CASES, CORPUS, SAXPY, TILED
 from textbook import TEXTBOOK, ptx_kernel
 

@@ -3,8 +3,7 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from manuals import blocks, read_manual
 
 from gpusim.devices import Origin, describe, device, fields, names

@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 import sympy
 from commands import invoke
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from manuals import read_manual, run_examples
 
 import gpusim

@@ -3,8 +3,7 @@ import weakref
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from gpusim._util import progress
 from gpusim._util.paths import cache_folder

@@ -5,8 +5,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
+from hypothesis import example, given, settings, strategies as st
 
 from gpusim.devices import device, names
 from gpusim.devices.occupancy import occupancy

@@ -3,8 +3,7 @@ import struct
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from gpusim.errors import GpusimError
 from gpusim.ptx import parser

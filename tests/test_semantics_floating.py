@@ -12,8 +12,7 @@ from fractions import Fraction
 from functools import partial
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from test_semantics_integer import EDGES, TYPES, clamp, rows_of, words, wrap
 from test_semantics_table import run
 

@@ -6,8 +6,7 @@ from fractions import Fraction
 from functools import partial
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from test_semantics_table import check, run
 
 from gpusim.ptx.syntax import Immediate, Register

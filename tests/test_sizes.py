@@ -11,8 +11,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from commands import output, refusal
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from launches import CORPUS
 
 import gpusim

@@ -10,8 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from commands import invoke, refusal
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from matplotlib.colors import to_hex
 
 import gpusim

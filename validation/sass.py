@@ -24,6 +24,7 @@ from gpusim.codegen.timing import assumed_timing, unit_timing
 from gpusim.devices.spec import Device
 from gpusim.frontends import parse_kernel, ptxas
 from gpusim.frontends.nvcc import compile_cuda
+from gpusim.frontends.preprocessing import Source
 from gpusim.frontends.toolkit import find_toolkit
 from gpusim.ptx.flow import Flow, Loop
 from gpusim.ptx.kernel import Kernel
@@ -298,7 +299,8 @@ def kernels_of(file: Path, device: Device) -> Iterator[Kernel]:
     """Every kernel of a CUDA or PTX file."""
     text = file.read_text(encoding="utf-8")
     if file.suffix == ".cu":
-        text = compile_cuda(str(file), text.encode(), {}, device.compute_capability).ptx
+        source = Source.of(str(file), text.encode(), {}, ())
+        text = compile_cuda(source, device.compute_capability).ptx
     for name, function in parse(text, str(file)).functions.items():
         if function.is_entry:
             yield parse_kernel(text, name, str(file))

@@ -19,7 +19,7 @@ from gpusim._util import cache, progress
 from gpusim.errors import GpusimError
 from gpusim.frontends.entries import parse_kernel
 from gpusim.frontends.parameters import PREAMBLE, with_parameters
-from gpusim.frontends.preprocessing import Source, macros
+from gpusim.frontends.preprocessing import Source
 from gpusim.frontends.signatures import Signatures, find_signatures
 from gpusim.frontends.toolkit import Toolkit, compile_error, find_toolkit, scratch_folder
 from gpusim.ptx.kernel import Kernel
@@ -41,7 +41,7 @@ class Compiled(NamedTuple):
 
 def load_cuda(source: Source, kernel: str | None, arch: int | None) -> Kernel:
     """One kernel of a ``.cu`` file."""
-    ptx, signatures, headers = _compile(source, arch)
+    ptx, signatures, headers = compile_cuda(source, arch)
     found = parse_kernel(ptx, kernel, f"{source.path} (PTX)")
     debug_ptx = partial(_debug_ptx, source, int(found.module.target[3:]), headers)
     found = with_parameters(found, signatures, debug_ptx)
@@ -49,19 +49,15 @@ def load_cuda(source: Source, kernel: str | None, arch: int | None) -> Kernel:
     return replace(found, source_path=source.path, compiled_from=source.absolute, headers=files)
 
 
-def compile_cuda(path: str, content: bytes, defines: dict[str, object], arch: int) -> Compiled:
-    """Compile every kernel of the file at ``path``, which holds ``content``."""
-    return _compile(Source.of(path, content, macros(defines), ()), arch)
-
-
 def _debug_ptx(source: Source, arch: int, headers: dict[str, str]) -> str:
-    compiled = _compile(source, arch, PREAMBLE, "-G")
+    compiled = compile_cuda(source, arch, PREAMBLE, "-G")
     if compiled.headers != headers:
         raise GpusimError(f"{source.path} has changed since it was loaded; load it again")
     return compiled.ptx
 
 
-def _compile(source: Source, arch: int | None, preamble: str = "", *options: str) -> Compiled:
+def compile_cuda(source: Source, arch: int | None, preamble: str = "", *options: str) -> Compiled:
+    """Compile every kernel of a file, or find the result in the cache."""
     toolkit = find_toolkit()
     if toolkit is None:
         raise GpusimError(

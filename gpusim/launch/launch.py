@@ -8,9 +8,7 @@ from numbers import Integral
 from typing import Any, Self
 
 from gpusim.errors import GpusimError
-from gpusim.launch.sizes import Dim3 as Dim3
-from gpusim.launch.sizes import Scope, bad_shape
-from gpusim.launch.sizes import Shape as Shape
+from gpusim.launch.sizes import Dim3 as Dim3, Scope, Shape as Shape, bad_shape
 from gpusim.ptx.kernel import Kernel
 
 Grid = Shape | Callable[[dict[str, Any]], Shape]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,8 @@ from gpusim.trace.values import ZERO
 _WORK_PER_FOOTPRINT = 1000  # in the tracer's unit of effort, an array element
 
 
-class Target(NamedTuple):
+@dataclass(frozen=True)
+class Target:
     """What lowering needs to know of a launch."""
 
     code: Code
@@ -29,7 +31,8 @@ class Target(NamedTuple):
     warps_per_block: int
     resident_blocks: int  # on the whole chip
     local_bytes: int  # for each thread
-    revisions: tuple[Callable[[Trace], Trace], ...] = ()  # of each trace, to ask what if
+    # Changes to each trace, to ask what if.
+    revisions: tuple[Callable[[Trace], Trace], ...] = field(default=(), kw_only=True)
 
 
 class _Visit(NamedTuple):

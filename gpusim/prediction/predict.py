@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from gpusim import devices
 from gpusim._util.version import VERSION
 from gpusim.assumptions import Assumption
-from gpusim.codegen.compiler import compile_kernel
+from gpusim.codegen.compiler import Code, compile_kernel
 from gpusim.codegen.registers import RegisterAllocation, allocate
-from gpusim.devices import DeviceLike
+from gpusim.devices import Device, DeviceLike
 from gpusim.devices.occupancy import occupancy
 from gpusim.engine.parameters import cycles_of
 from gpusim.errors import GpusimError
@@ -19,7 +19,7 @@ from gpusim.frontends.python_kernel import PythonKernel
 from gpusim.launch.launch import Args, Grid, Launch, Shape
 from gpusim.launch.memory import DeviceMemory
 from gpusim.lower.by_hand import LOCAL_BYTES, Warps, build
-from gpusim.lower.chunks import Lowering, Target
+from gpusim.lower.chunks import Lowering
 from gpusim.lower.counting import FP32_FLOPS, FP64_FLOPS, INSTRUCTIONS
 from gpusim.prediction import summary
 from gpusim.prediction.interval import interval
@@ -122,7 +122,7 @@ def prepare(
     code = compile_kernel(program, spec, allocation)
     if not PRODUCTS.isdisjoint(program.opcodes):
         assumptions.append(_TENSOR_TIMING)
-    placement = _placement(Target(code, spec, 0, 0, program.static_bytes("local")), launch, report)
+    placement = _placement(code, spec, launch, report, program.static_bytes("local"))
 
     if placement.blocks > placement.wave and syncs_grid(program):
         raise GpusimError(
@@ -149,10 +149,9 @@ def examine(prepared: Prepared, exact: bool = False) -> Examined:
 
 def _behind_link(job: Job) -> Job:
     """The engine has one kind of memory behind L2, so every miss waits as one to the host does."""
-    device, placement = job.device, job.placement
-    latency_ns = max(device.link.load_latency_ns, device.dram.latency_ns)
-    target = placement.target._replace(device=device.replace({"dram.latency_ns": latency_ns}))
-    return Job(replace(placement, target=target, is_warm=False), job.tracer)
+    latency_ns = max(job.device.link.load_latency_ns, job.device.dram.latency_ns)
+    device = job.device.replace({"dram.latency_ns": latency_ns})
+    return Job(replace(job.placement, device=device, is_warm=False), job.tracer)
 
 
 def simulate(
@@ -169,12 +168,12 @@ def simulate(
     threads = len(blocks[0]) * spec.warp_size
     launch = Launch(len(blocks), threads, None, shared, cache, registers).checked()
     report = _launch_report(launch, RegisterAllocation(int(registers)), 0)
-    placement = _placement(Target(code, spec, 0, 0, LOCAL_BYTES), launch, report)
+    placement = _placement(code, spec, launch, report, LOCAL_BYTES)
     subject = Subject(
         "operations", "", lambda each: SourceLine(each.opcode, each.line), lambda _: "", ()
     )
     simulation = simulate_all(
-        placement, lambda: (iter([Lowering(trace, placement.target)]) for trace in traces)
+        placement, lambda: (iter([Lowering(trace, placement)]) for trace in traces)
     )
     return _prediction(simulation, placement, report, subject)
 
@@ -189,14 +188,13 @@ def _launch_report(
     )
 
 
-def _placement(target: Target, launch: Launch, report: LaunchReport) -> Placement:
-    device = target.device
+def _placement(
+    code: Code, device: Device, launch: Launch, report: LaunchReport, local_bytes: int
+) -> Placement:
     fit = occupancy(device, launch.threads, report.registers_per_thread, report.shared_bytes)
-    resident = fit.blocks_per_sm * device.sm.count
-    target = target._replace(
-        warps_per_block=launch.warps(device.warp_size), resident_blocks=resident
-    )
-    return Placement(target, fit, launch.blocks, report.cache == "warm")
+    warps, resident = launch.warps(device.warp_size), fit.blocks_per_sm * device.sm.count
+    is_warm = launch.cache == "warm"
+    return Placement(code, device, warps, resident, local_bytes, fit, launch.blocks, is_warm)
 
 
 def _prediction(
@@ -252,7 +250,7 @@ def _prediction(
 def _occupancy(placement: Placement, mean_warps: float) -> OccupancyReport:
     fit = placement.occupancy
     achieved = min(mean_warps / placement.sms / fit.warps_per_sm, 1.0) * fit.theoretical
-    waves = placement.blocks / placement.target.resident_blocks
+    waves = placement.blocks / placement.resident_blocks
     return OccupancyReport(
         fit.blocks_per_sm,
         fit.warps_per_sm,

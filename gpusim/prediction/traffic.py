@@ -55,13 +55,10 @@ def traffic(job: Job, simulation: Simulation) -> dict[Field, Traffic]:
     fetched = round(simulation.measurement.tally["dram_reads"]) * job.device.l1.sector_bytes
     reads, writes = _requested_bytes(job, simulation)
     for field in sorted(reads | writes, key=lambda each: (writes[each] > 0, each)):
-        binding, touched = (
-            arguments.buffers.get(field),
-            max(min(reads[field], fetched), writes[field]),
-        )
-        allocation = arguments.memory.regions.get(
-            (binding.address if binding else field.offset) >> REGION_BITS
-        )
+        binding = arguments.buffers.get(field)
+        touched = max(min(reads[field], fetched), writes[field])
+        address = binding.address if binding else field.offset
+        allocation = arguments.memory.regions.get(address >> REGION_BITS)
         size_bytes = allocation and allocation.size_bytes
         if binding and size_bytes:
             size_bytes = (size_bytes if binding.stop is None else binding.stop) - binding.start

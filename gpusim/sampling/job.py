@@ -48,26 +48,13 @@ class Simulation(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Placement:
+class Placement(Target):
     """A launch's code on a device, and how its blocks fill the SMs."""
 
-    target: Target
     occupancy: Occupancy
     blocks: int
     is_warm: bool
     count: Callable[[Lowering], Counts] = count  # what the launch's totals are made of
-
-    @property
-    def device(self) -> Device:
-        return self.target.device
-
-    @property
-    def code(self) -> Code:
-        return self.target.code
-
-    @property
-    def warps_per_block(self) -> int:
-        return self.target.warps_per_block
 
     @property
     def sms(self) -> int:
@@ -145,7 +132,7 @@ class Job:
             if lanes < _BATCH_LANES[1]:
                 stop = min(stop, start - start % wave + wave)
             pieces = self.tracer.pieces(np.arange(start, stop), memory)
-            yield (Lowering(piece, self.placement.target) for piece in pieces)
+            yield (Lowering(piece, self.placement) for piece in pieces)
 
     def abridged(self, block_ids: Array, budget: Budget) -> Lowering:
         """Some blocks in one piece, with long loops cut short."""
@@ -154,7 +141,7 @@ class Job:
             return self._whole[0]
         pieces = self.tracer.abridged(block_ids, budget)
         trace = decimated(_short(pieces) if is_all else pieces)
-        lowering = Lowering(trace, self.placement.target)
+        lowering = Lowering(trace, self.placement)
         if is_all and not trace.skips:
             self._whole.append(lowering)
         return lowering

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from gpusim.cases.case import TOTALS, Case, timing_us
 from gpusim.cases.running import for_each, launched
-from gpusim.classic import compare
-from gpusim.classic import models as read_models
+from gpusim.classic import compare, models as read_models
 from gpusim.devices import Device
 from gpusim.errors import GpusimError
 

@@ -87,10 +87,8 @@ def advise(
 
 def _costs(prepared: Prepared, result: Prediction) -> list[Cost]:
     """The costs of the whole kernel, then those of executed lines, the costliest line first."""
-    sample, shares = (
-        TraceSample(prepared),
-        {(each.file, each.line): each.share for each in result.lines},
-    )
+    sample = TraceSample(prepared)
+    shares = {(each.file, each.line): each.share for each in result.lines}
     found = (cost for find in _FINDERS for cost in find(sample))
     executed = (cost for cost in found if cost.line is None or cost.line in shares)
     return sorted(executed, key=lambda cost: -shares[cost.line] if cost.line else -math.inf)

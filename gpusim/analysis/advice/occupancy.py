@@ -46,14 +46,7 @@ def _needs(sample: TraceSample, blocks: int) -> Iterator[str]:
 
 
 def _with_resident(blocks: int, placement: Placement) -> Placement:
-    fit, target = placement.occupancy, placement.target
-    return replace(
-        placement,
-        target=target._replace(resident_blocks=blocks * target.device.sm.count),
-        occupancy=replace(
-            fit,
-            blocks_per_sm=blocks,
-            warps_per_sm=blocks * target.warps_per_block,
-            theoretical=fit.theoretical * blocks / fit.blocks_per_sm,
-        ),
-    )
+    fit, warps = placement.occupancy, blocks * placement.warps_per_block
+    theoretical = fit.theoretical * blocks / fit.blocks_per_sm
+    fit = replace(fit, blocks_per_sm=blocks, warps_per_sm=warps, theoretical=theoretical)
+    return replace(placement, resident_blocks=blocks * placement.device.sm.count, occupancy=fit)

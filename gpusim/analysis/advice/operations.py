@@ -76,7 +76,7 @@ def spills(sample: TraceSample) -> Iterator[Cost]:
         description = f"{sample.prepared.report.spill_bytes:,} bytes of register spills"
         yield Cost("spills", None, description, code_edit(partial(_without, [Unit.SPILL])))
     if np.isin(units, list(LOCAL)).any():
-        description = f"{sample.placement.target.local_bytes:,} bytes of arrays in local memory"
+        description = f"{sample.placement.local_bytes:,} bytes of arrays in local memory"
         uncoded, untraced = code_edit(partial(_without, LOCAL)), trace_edit(_without_local_accesses)
         yield Cost(
             "local_arrays", None, description, lambda placement: uncoded(untraced(placement))

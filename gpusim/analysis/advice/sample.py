@@ -66,7 +66,7 @@ class TraceSample:
         block_ids = np.unique(np.linspace(0, job.launch.blocks - 1, _BLOCKS).astype(np.int64))
         try:
             trace = decimated(job.tracer.abridged(block_ids, _BUDGET))
-            return Lowering(trace, self.placement.target)
+            return Lowering(trace, self.placement)
         except EndlessWait:  # they wait for blocks that were left out
             return next(next(job.batches()))
 
@@ -95,14 +95,9 @@ class TraceSample:
 
 def trace_edit(revision: Callable[[Trace], Trace]) -> Edit:
     """The edit that changes each trace before it is lowered."""
-    return lambda placement: replace(
-        placement,
-        target=placement.target._replace(revisions=(*placement.target.revisions, revision)),
-    )
+    return lambda placement: replace(placement, revisions=(*placement.revisions, revision))
 
 
 def code_edit(change: Callable[[Code], Code]) -> Edit:
     """The edit that changes the compiled code."""
-    return lambda placement: replace(
-        placement, target=placement.target._replace(code=change(placement.code))
-    )
+    return lambda placement: replace(placement, code=change(placement.code))

@@ -20,7 +20,7 @@ _TYPICAL = 1.5  # a block within this factor of the mean instruction count
 
 def counts_of(job: Job) -> dict[str, float]:
     """The work, the footprints and the critical path, under their names in the equations."""
-    target, program = job.placement.target, job.program
+    target, program = job.placement, job.program
     if blocks_cooperate(program):
         raise GpusimError(
             f"the blocks of {program.kernel.name} share a queue of work or call grid.sync(), so "
@@ -44,7 +44,7 @@ def _mean_path(job: Job, census: Census, block: Locality) -> dict[str, float]:
     """The block's critical path, scaled to the mean instruction count if it is not typical."""
     ratio = census.totals[INSTRUCTIONS] / job.launch.blocks / block.instructions
     scale = 1 if 1 / _TYPICAL < ratio < _TYPICAL else ratio
-    return {name: each * scale for name, each in critical_path(block, job.placement.target).items()}
+    return {name: each * scale for name, each in critical_path(block, job.placement).items()}
 
 
 def instructions_of(job: Job) -> float:

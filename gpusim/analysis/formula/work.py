@@ -1,6 +1,7 @@
 """The work of one launch, unit by unit: the numbers behind a formula's throughput terms."""
 
 from collections import Counter
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -58,7 +59,7 @@ def _with_half_the_banks(lowering: Lowering, target: Target) -> Lowering:
     device = target.device
     shared = msgspec.structs.replace(device.shared, banks=max(device.shared.banks // 2, 1))
     halved = msgspec.structs.replace(device, shared=shared)
-    return Lowering(lowering.trace, target._replace(device=halved))
+    return Lowering(lowering.trace, replace(target, device=halved))
 
 
 def _executions(lowering: Lowering, target: Target, shares: Array) -> Array:

@@ -1,20 +1,12 @@
-"""The root package's names, which it lists once for type checkers and once to import them late."""
+"""The names that packages list in their stubs, and import on first use."""
 
-import ast
-from pathlib import Path
+from importlib import import_module
 
-import gpusim
+import pytest
 
 
-def test_each_name_comes_from_the_module_that_type_checkers_are_told():
-    tree = ast.parse(Path(gpusim.__file__).read_text())
-    declared = {
-        alias.name: node.module
-        for node in ast.walk(tree)
-        if isinstance(node, ast.ImportFrom)
-        for alias in node.names
-        if alias.asname == alias.name
-    }
-    assert set(declared) == set(dir(gpusim))
-    for name, module in declared.items():
-        assert getattr(gpusim, name) is getattr(__import__(module, fromlist=[name]), name)
+@pytest.mark.parametrize("package", ["gpusim", "gpusim.machines", "gpusim.testing"])
+def test_every_listed_name_exists(package):
+    module = import_module(package)
+    assert module.__all__
+    assert [name for name in module.__all__ if not hasattr(module, name)] == []

@@ -8,7 +8,6 @@ Two commands are not run: `gpusim measure --once` needs a GPU, and so does the p
 """
 
 import doctest
-import importlib
 import runpy
 import shlex
 import shutil
@@ -115,9 +114,3 @@ def test_the_attention_example_runs():
     del example["CONFIGS"][1:]  # the larger tiles take long to compile
     [entry] = example["ranking"]("a100-sxm4-40gb", heads=1, length=64, width=32)
     assert entry.error is None
-
-
-@pytest.mark.parametrize("package", ["gpusim", "gpusim.machines", "gpusim.testing"])
-def test_every_name_that_loads_lazily_exists(package):
-    module = importlib.import_module(package)
-    assert [name for name in module.__all__ if not hasattr(module, name)] == []

@@ -123,12 +123,27 @@ class Sampling:
 class Interval:
     """Where a real GPU's time should lie four times in five, going by the errors of past runs.
 
-    It is wider unless the device is a board that has been compared with measurements.
+    It is wider unless the device is a board that has been compared with measurements, and it
+    holds all of a `DataRange`.
     """
 
     low_us: float
     high_us: float
     is_validated: bool
+
+
+@dataclass(frozen=True)
+class DataRange:
+    """The times that a launch may take, depending on data that was not given.
+
+    ``arguments`` has the ``--arg`` keys of that data. If it can lead to code that cannot be timed,
+    ``untimed`` says why, and the launch may take longer than ``slowest_us``.
+    """
+
+    fastest_us: float
+    slowest_us: float
+    arguments: tuple[str, ...]
+    untimed: str | None = None
 
 
 @dataclass(frozen=True)
@@ -139,6 +154,7 @@ class Prediction(Result):
     ``link`` only if a buffer lies in mapped host memory. ``near_ties`` names the resources whose
     bounds are close to the limiter's. ``stalls`` gives the cycles that a warp spends in each state
     per instruction issued. ``warp_instructions`` counts PTX, and ``machine_instructions`` SASS.
+    ``data_range`` is None unless data that was not given picks between very different times.
     """
 
     time_us: float
@@ -163,6 +179,7 @@ class Prediction(Result):
     input_sha256: str
     version: str
     format: int = FORMAT
+    data_range: DataRange | None = None
 
     def to_html(self, kernel: "Kernel | None" = None) -> str:
         """A page that needs no other file. With the kernel, it lists all of the source."""

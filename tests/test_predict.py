@@ -199,7 +199,7 @@ def test_data_that_only_picks_a_branch_is_random_seeded_and_declared():
         setp.lt.f32 %p, %f1, 0.25; @%p bra END; add.f32 %f1, %f1, %f1; st.global.f32 [%d1], %f1;
         END:"""
     result = predict(body, grid=100)
-    assert result.flops.fp32 == pytest.approx(0.75 * 6400, rel=0.05)
+    assert result.flops.fp32 == pytest.approx(0.375 * 6400, rel=0.05)  # of (-1, 1)
     assert any("argument a" in each and "random" in each for each in result.assumptions)
     assert result == predict(body, grid=100)
     zeros = predict(body, ["f32[6400]"], grid=100)

@@ -60,6 +60,8 @@ class Arguments:
         """The scalars that the kernel reads and that were not given."""
         self.tensor_maps: dict[int, Fields] = {}
         """The tensor maps that were given, by their addresses."""
+        self.has_signed_stand_ins = True
+        """Whether the floats that stand in for unknown contents take both signs."""
         given = self._read(args)
         values = {key.field: value for key, value in given}  # a part overrides its whole struct
         values |= by_member(
@@ -91,6 +93,10 @@ class Arguments:
             if allocation.unknown:
                 yield Unknown(*fields.get(allocation, (None, Binding(allocation))))
         yield from map(Unknown, self.missing)
+
+    def presumed(self) -> list[Unknown]:
+        """The ``__device__`` scalars that are taken as zero, though the host may have set them."""
+        return [Unknown(field, self.buffers[field]) for field in self.pointers.presumed]
 
     def keys_to_add(self, unknown: Unknown) -> list[str]:
         """What a message calls it: its ``--arg`` keys, or else the name of its buffer."""

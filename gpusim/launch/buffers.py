@@ -115,11 +115,11 @@ class Allocation:
             pass
         raise GpusimError(f"{self.label} would need {size_bytes} bytes here; use a smaller size")
 
-    def random(self, index: Array, dtype: np.dtype[Any]) -> Array:
+    def random(self, index: Array, dtype: np.dtype[Any], is_signed: bool = False) -> Array:
         """The random elements at some indices.
 
-        Floats are uniform in [0, 1). Integers are valid indices into the allocation and its parts,
-        or below 256 if it has no size.
+        Floats are uniform in [0, 1), or in (-1, 1) if signed. Integers are valid indices into the
+        allocation and its parts, or below 256 if it has no size.
         """
         bits = _scramble(index.astype(np.uint64) + np.uint64(self.base))
         if dtype.kind in "iu":
@@ -128,6 +128,8 @@ class Allocation:
             return (bits % np.uint64(min(count, np.iinfo(dtype).max + 1))).astype(dtype)
         digits = np.finfo(dtype).nmant + 1 if dtype.kind == "f" else 8
         fraction = (bits >> np.uint64(64 - digits)) * 2.0**-digits
+        if is_signed:
+            fraction = np.where(bits & np.uint64(1), -fraction, fraction)
         return fraction.astype(dtype) if dtype.kind == "f" else _bfloat16(fraction)
 
 

@@ -18,7 +18,13 @@ from gpusim.launch.literals import FORMS, Declared, Mapped, Reference, scalar_by
 from gpusim.launch.memory import DeviceMemory, Pointer, allocation_of
 from gpusim.launch.parameters import Field, Parameters
 from gpusim.launch.tensor_map import TensorMap
-from gpusim.launch.variables import holds_address, identity, initial_contents, is_short_constant
+from gpusim.launch.variables import (
+    holds_address,
+    identity,
+    initial_contents,
+    is_short_constant,
+    is_written,
+)
 from gpusim.ptx.kernel import Member
 from gpusim.ptx.pointers import Aliases
 from gpusim.ptx.syntax import Variable
@@ -70,6 +76,8 @@ class Binder:
         """Where the entries of tables lead, under keys such as ``rows[2]``."""
         self.zeroed: list[str] = []
         """The counters and locks that were not given, and start as zeros."""
+        self.presumed: list[Field] = []
+        """The ``__device__`` scalars that were not given, and that the kernel only reads."""
         self.kept: list[Allocation] = []
         """The new allocations that the ``lasting`` fields lead to."""
         self._added: list[Allocation] = []
@@ -216,6 +224,8 @@ class Binder:
         if is_unset and not is_zeros and (variable.is_array or variable.space == "const"):
             allocation.dtype, allocation.is_random = None, variable.is_array
             allocation.unknown = NOT_GIVEN
+        elif is_unset and not is_zeros and not is_written(self._parameters.program, name):
+            self.presumed.append(Field(name))
         return binding
 
     def _assembled(self, variable: Variable, parts: Mapping[Member | None, Any]) -> bytes:

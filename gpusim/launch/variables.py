@@ -41,6 +41,12 @@ def lasting_fields(program: Program, given: Mapping[Field, Any]) -> set[Field]:
     return changed | {each for each in stored if not isinstance(given.get(each), TensorMap)}
 
 
+def is_written(program: Program, name: str) -> bool:
+    """Whether a kernel stores to a variable."""
+    roots = program.global_roots(program.flow.instructions(), WRITES_MEMORY)
+    return any(root.name == name for root in roots)
+
+
 def by_member(given: Iterable[tuple[Key, Any]]) -> dict[Field, dict[Member | None, Any]]:
     """The variables that are given member by member. None is the key of a whole value."""
     parts: dict[Field, dict[Member | None, Any]] = {}

@@ -22,6 +22,7 @@ from gpusim.lower.by_hand import LOCAL_BYTES, Warps, build
 from gpusim.lower.chunks import Lowering
 from gpusim.lower.counting import FP32_FLOPS, FP64_FLOPS, INSTRUCTIONS
 from gpusim.prediction import summary
+from gpusim.prediction.data_range import retraced, with_range
 from gpusim.prediction.interval import interval
 from gpusim.prediction.ranking import Ranked, fastest, ranked
 from gpusim.prediction.traffic import NO_LINK, LinkTraffic, link_traffic
@@ -138,8 +139,31 @@ def prepare(
     return Prepared(Job(placement, tracer), report, subject)
 
 
-def examine(prepared: Prepared, exact: bool = False) -> Examined:
-    """Simulate a prepared launch, or a sample of it."""
+def examine(prepared: Prepared, exact: bool = False, *, ranged: bool = True) -> Examined:
+    """Simulate a prepared launch, or a sample of it. ``ranged`` also finds its ``data_range``."""
+    found = _on_stand_ins(prepared, exact)
+    if not ranged:
+        return found
+
+    def sampled(job: Job) -> Prediction:
+        return _examined(prepared._replace(job=job), exact=False).prediction
+
+    return found._replace(prediction=with_range(found.prediction, found.job, sampled))
+
+
+def _on_stand_ins(prepared: Prepared, exact: bool) -> Examined:
+    """A kernel that fails on negative stand-ins, as ``table[int(x)]`` does, gets positive ones."""
+    tracer = prepared.job.tracer
+    try:
+        return _examined(prepared, exact)
+    except GpusimError:
+        if not (tracer.arguments.has_signed_stand_ins and tracer.decoder.taint.has_guessed):
+            raise
+    tracer.arguments.has_signed_stand_ins = False
+    return _examined(prepared._replace(job=retraced(prepared.job)), exact)
+
+
+def _examined(prepared: Prepared, exact: bool) -> Examined:
     job, report, subject = prepared
     simulation = estimate(job, exact)
     link = link_traffic(job, simulation)

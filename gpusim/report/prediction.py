@@ -23,7 +23,7 @@ from gpusim.report.text import (
     table,
     words,
 )
-from gpusim.result import LineCost, Prediction
+from gpusim.result import DataRange, LineCost, Prediction
 
 _BOUND_ROWS = 4
 _STALL_ROWS = 3
@@ -57,7 +57,17 @@ def prediction_report(result: Prediction, changed: Iterable[str] = ()) -> Iterat
 def verdict(result: Prediction) -> Iterator[str]:
     """The time and the limiter in a sentence, then what qualifies them."""
     kernel, limiter = _shortened(result.kernel, _NAME_COLUMNS), LIMITERS[result.limiter].phrase
-    yield f"{kernel} takes {duration(result.time_us)} on {result.device}, limited by {limiter}."
+    time = duration(result.time_us)
+    if spread := result.data_range:
+        keys = listed(spread.arguments)
+        yield f"{kernel} takes {time_range(spread)} on {result.device}, depending on {keys}."
+        options = " ".join(f"--arg {key}=VALUE" for key in spread.arguments)
+        yield f"That data was not given. Add {options}, a number or @FILE.npy."
+        if spread.untimed:
+            yield f"Some data leads to code that cannot be timed: {spread.untimed}"
+        yield f"What follows is for made-up data: {time}, limited by {limiter}."
+    else:
+        yield f"{kernel} takes {time} on {result.device}, limited by {limiter}."
     if result.limiter not in result.bounds_us:
         yield "No resource is near its limit: the warps mostly wait."
     if result.near_ties:
@@ -66,6 +76,12 @@ def verdict(result: Prediction) -> Iterator[str]:
     ends = f"{duration(result.interval.low_us)} to {duration(result.interval.high_us)}"
     caveat = "" if result.interval.is_validated else " (wide: this device is not validated)"
     yield f"80% interval: {ends}{caveat}."
+
+
+def time_range(spread: DataRange) -> str:
+    """Such as "6.3 us to 50 us"."""
+    ends = dict.fromkeys(map(duration, (spread.fastest_us, spread.slowest_us)))
+    return " to ".join(ends) + " or more" * bool(spread.untimed)
 
 
 def setting(result: Prediction, changed: Iterable[str] = ()) -> str:

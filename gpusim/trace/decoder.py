@@ -19,6 +19,7 @@ from gpusim.trace.clusters import decode_cluster
 from gpusim.trace.collectives import decode_collective
 from gpusim.trace.copies import BulkTransfer, LimitedRead
 from gpusim.trace.faults import Fault
+from gpusim.trace.forcing import UNFORCED, Forcing
 from gpusim.trace.frame import ALL, Action, Frame, Slots
 from gpusim.trace.masks import Mask
 from gpusim.trace.matrices import decode_matrix, matrix_transfer
@@ -61,10 +62,12 @@ class DecodedBlock:
 class Decoder:
     """Decodes a whole kernel: for its values, or only as far as addresses and branches need."""
 
-    def __init__(self, program: Program, arguments: Arguments, for_values: bool) -> None:
+    def __init__(
+        self, program: Program, arguments: Arguments, for_values: bool, forcing: Forcing = UNFORCED
+    ) -> None:
         self._program, flow = program, program.flow
         self.slots = Slots(program, arguments, for_values)
-        self.taint = Taint(self.slots)
+        self.taint = Taint(self.slots, forcing)
         counted = set(flow.loops).difference(retries(program).values())
         self._loop_exits = {block for loop in counted for block in flow.exits(loop)}
         inductions = map(program.induction, flow.loops)
@@ -102,7 +105,7 @@ class Decoder:
     def _control(self, instruction: Instruction, leaves_loop: bool) -> list[Action | None]:
         decides = "the trip count of this loop" if leaves_loop else "this branch"
         deciders = (instruction.guard, *instruction.sources[:1])
-        actions = [self.taint.check(each, decides, not leaves_loop) for each in deciders]
+        actions = [self.taint.check(e, decides, not leaves_loop, leaves_loop) for e in deciders]
         if instruction.opcode == "trap":
             trap = refusing("the kernel executed trap; check its arguments")
             actions.append(self._guarded(instruction, [trap]))
@@ -112,8 +115,21 @@ class Decoder:
         if instruction.opcode in NO_EFFECT or instruction.mnemonic == "bar.warp.sync":
             return []
         decode = self._access if instruction.opcode in ACCESSES else self._computation
-        actions = (*decode(instruction), self.taint.propagation(instruction))
+        marking = self.taint.propagation(instruction), self._comparison(instruction)
+        actions = (*decode(instruction), *marking)
         return [each for each in actions if each]
+
+    def _comparison(self, instruction: Instruction) -> Action | None:
+        """Follows a ``setp`` that may meet stand-ins, and overrules it if it is forced."""
+        if instruction not in self.taint.deciders:
+            return None
+        decide, slot = self.taint.decision(instruction), self.slots.outputs(instruction)[0]
+
+        def action(frame: Frame) -> None:
+            if (outcomes := decide(frame)) is not None:
+                frame.write_array(slot, outcomes.astype(bool))
+
+        return action
 
     def _access(self, instruction: Instruction) -> list[Action | None]:
         transfer = _ACCESS_KINDS.get(instruction.opcode, Transfer)(instruction, self.slots)
@@ -194,11 +210,12 @@ class Decoder:
         if not targets:
             raise Fault("brx needs an index and a .branchtargets list")
         slot = self.slots.source(last.operands[0], U32)
+        decide = self.taint.decision(last) if last in self.taint.deciders else lambda _: None
 
         def route(frame: Frame) -> list[Mask | None]:
             inside, outside = split(frame)
             lanes = inside.lanes if inside else np.zeros_like(frame.mask.lanes)
-            index = frame.array(slot, U32)
+            index = frame.array(slot, U32) if (forced := decide(frame)) is None else forced
             if np.any(lanes & (index >= len(targets))):
                 raise Fault("the index of this branch is past its list of targets; check the data")
             return [*(frame.masks.of(lanes & (index == at)) for at in range(len(targets))), outside]

@@ -147,6 +147,7 @@ class DeferredLaunch:
         for allocation in (*(e.holding() for e in self.memory.regions.values()), *inputs, before):
             start.store(allocation)
         arguments = Arguments(program_of(self.kernel), self._bound.args, home=start)
+        arguments.has_signed_stand_ins = False  # only their marks matter, and signs can fault
         tracer = Tracer(program, self._bound, arguments)
         memory = tracer.memory()
         with inside(f"computing what {name} writes to {before.label}"):

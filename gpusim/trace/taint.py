@@ -1,14 +1,16 @@
 """Taint analysis: refuse an address or a branch that depends on an argument that was not given.
 
-A mark is a bit set of unknowns: missing scalars, and buffers whose contents are not known.
+A mark is a bit set of unknowns: missing scalars, buffers whose contents are not known, and
+``__device__`` scalars that are presumed to be zero.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
+from gpusim._util.arrays import Array
 from gpusim.assumptions import Assumption
 from gpusim.launch.arguments import Arguments, Unknown
 from gpusim.launch.pointers import NOT_GIVEN
@@ -16,6 +18,7 @@ from gpusim.ptx.modifiers import READS_MEMORY, WRITES_MEMORY, space_of, width_by
 from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Instruction, Register
 from gpusim.trace.faults import Fault
+from gpusim.trace.forcing import Forcing, dealt
 from gpusim.trace.frame import Action, Frame, Slots
 
 
@@ -58,29 +61,69 @@ def _choice(program: Program, instruction: Instruction) -> str | None:
 class Taint:
     """Marks each steering value with the missing arguments that it depends on."""
 
-    def __init__(self, slots: Slots) -> None:
+    def __init__(self, slots: Slots, forcing: Forcing) -> None:
         self._slots, self._program, self._arguments = slots, slots.program, slots.arguments
-        self._unknowns = list(self._arguments.unknowns())
+        unknowns, self._forcing = list(self._arguments.unknowns()), forcing
+        self._unknowns = [*unknowns, *self._arguments.presumed()]
+        self._presumed = (1 << len(self._unknowns)) - (1 << len(unknowns))
         marks = [(each, 1 << at) for at, each in enumerate(self._unknowns)]
         self._missing = {each.field: mark for each, mark in marks if not each.binding}
         slots.buffer_marks |= {e.binding.allocation.base: mark for e, mark in marks if e.binding}
-        self._scalars = sum(mark for each, mark in marks if each.is_scalar)
+        self._scalars = sum(mark for each, mark in marks if each.is_scalar) & ~self._presumed
         self._suspects = self._find_suspects() if self._unknowns else set()
         self._stored: dict[Instruction, _Stored] = {}
         self._guessed = 0  # the buffers whose random contents have decided something
+        self.deciders = dict.fromkeys(filter(self._may_decide, self._program.flow.instructions()))
+        """The comparisons and indexed branches that may meet stand-ins, in flow order."""
+        self.met: dict[Instruction, int] = {}
+        """Those that have, with the marks that they met."""
+
+    @property
+    def has_guessed(self) -> bool:
+        """Whether stand-ins have decided anything so far."""
+        return bool(self._guessed)
+
+    def keys_deciding(self, deciders: Iterable[Instruction]) -> list[str]:
+        """The ``--arg`` keys of the data that some of those in ``met`` have met."""
+        unknowns = self._named(reduce(or_, (self.met[each] for each in deciders), 0))
+        arguments = self._arguments
+        keys = (arguments.members_wanted(e) or arguments.keys_to_add(e) for e in unknowns)
+        return [key for each in keys for key in each]
+
+    def _may_decide(self, instruction: Instruction) -> bool:
+        is_plain = len(instruction.writes) == 1 and len(instruction.sources) == 2
+        is_comparison = instruction.opcode == "setp" and instruction in self._program.steering
+        is_decider = (is_plain and is_comparison) or instruction.opcode == "brx"
+        return is_decider and not self._suspects.isdisjoint(instruction.reads)
+
+    def decision(self, decider: Instruction) -> Callable[[Frame], Array | None]:
+        """Notes the stand-ins that a decider meets, and gives its outcomes if those are forced."""
+        operands = [self._slots.of[e.name] for e in decider.sources if isinstance(e, Register)]
+        outcomes = self._forcing.get(decider)
+
+        def decide(frame: Frame) -> Array | None:
+            if not (mark := reduce(or_, (frame.marks[slot] for slot in operands), 0)):
+                return None
+            self.met[decider] = self.met.get(decider, 0) | mark
+            return dealt(frame, outcomes, operands) if outcomes else None
+
+        return decide
 
     def assumptions(self) -> Iterator[Assumption]:
         """What has stood in so far for the contents that are not known."""
         for reason, names in _by_reason(self._arguments, self._named(self._guessed)).items():
             text = f"the contents of {names}, {reason}: seeded random numbers stand in."
             yield Assumption("data", f"Branches depend on {text}")
+        if presumed := self._named(self._guessed & self._presumed):
+            names = described(self._arguments, presumed)
+            yield Assumption("data", f"Zero stands in for {names}, not given.")
         if zeroed := self._arguments.pointers.zeroed:
             yield Assumption("data", f"Atomics start from zeros in {_listed(zeroed)}, not given.")
 
     def behind(self, stores: Iterable[Instruction]) -> list[Unknown]:
         """The unknowns that have so far decided what some stores wrote, or whether they ran."""
         marks = (self._stored[each].mark for each in stores if each in self._stored)
-        return self._named(reduce(or_, marks, self._guessed))
+        return self._named(reduce(or_, marks, self._guessed) & ~self._presumed)
 
     def _marks_loaded(self, instruction: Instruction) -> list[int]:
         """The mark of each result of a parameter load, or nothing if all were given."""
@@ -147,15 +190,22 @@ class Taint:
         start, end = _span(frame, load)
         return reduce(or_, (e.mark for e in marked if e.start < end and start < e.end), 0)
 
-    def check(self, operand: object, decides: str, may_guess: bool = False) -> Action | None:
-        """An action that refuses a marked operand. With ``may_guess``, random contents will do."""
+    def check(
+        self, operand: object, decides: str, may_guess: bool = False, ends_loop: bool = False
+    ) -> Action | None:
+        """An action that refuses a marked operand. With ``may_guess``, random contents will do.
+
+        A presumed zero always does, but for a loop that it may have been forced into.
+        """
         if not isinstance(operand, Register) or operand.name not in self._suspects:
             return None
         slot = self._slots.of[operand.name]
+        allowed = 0 if ends_loop and self._forcing else self._presumed
+        unwanted = self._scalars if may_guess else ~allowed
 
         def action(frame: Frame) -> None:
             mark = frame.marks[slot]
-            if refused := mark & self._scalars if may_guess else mark:
+            if refused := mark & unwanted:
                 raise Fault(self._refusal(self._named(refused), decides))
             self._guessed |= mark
 

@@ -17,6 +17,7 @@ from gpusim.ptx.program import Program
 from gpusim.trace.barriers import Barrier, Barriers, Waiter
 from gpusim.trace.decoder import Decoder
 from gpusim.trace.faults import EndlessWait, Fault
+from gpusim.trace.forcing import UNFORCED, Forcing
 from gpusim.trace.frame import ALL, Frame
 from gpusim.trace.loops import ENDLESS, LoopInfo, LoopVisit
 from gpusim.trace.masks import Mask
@@ -34,7 +35,8 @@ class Tracer:
     """A launch, ready to execute any of its blocks.
 
     With ``for_values`` every instruction is computed and nothing is recorded. Otherwise only
-    the instructions that feed addresses and branches are computed.
+    the instructions that feed addresses and branches are computed. ``forcing`` decides the
+    comparisons of data that was not given.
 
     A position is an index in ``flow.order``. A loop's position follows its last block, and is
     where lanes gather for another trip.
@@ -47,10 +49,11 @@ class Tracer:
         arguments: Arguments,
         warp_size: int = 32,
         for_values: bool = False,
+        forcing: Forcing = UNFORCED,
     ) -> None:
         self.program, self.launch, self.warp_size = program, launch, warp_size
         self.arguments, self.for_values = arguments, for_values
-        self.decoder = Decoder(program, arguments, for_values)
+        self.decoder = Decoder(program, arguments, for_values, forcing)
         flow, slots = program.flow, self.decoder.slots
         self.reached = slots.reached
         position = {each: at for at, each in enumerate(flow.order)}

@@ -65,7 +65,7 @@ class Transfer:
     def __init__(self, instruction: Instruction, slots: Slots) -> None:
         program = slots.program
         self._instruction, self._moves_data = instruction, slots.is_computed(instruction)
-        self._is_steering = instruction in program.steering
+        self._is_steering, self._arguments = instruction in program.steering, slots.arguments
         self._is_load = instruction.opcode in LOADS
         self._operation = self._decode_operation()
         self._width, self._marks = width_bytes(instruction), slots.buffer_marks
@@ -164,7 +164,9 @@ class Transfer:
             return []
         index = evaluate(offset) >> self._shift
         frame.algebra.work += (2 + 8 * self._count) * index.size
-        return [buffer.random(index + k, dtype).view(self._dtype) for k in range(self._count)]
+        is_signed = bool(buffer.unknown) and self._arguments.has_signed_stand_ins
+        drawn = (buffer.random(index + k, dtype, is_signed) for k in range(self._count))
+        return [each.view(self._dtype) for each in drawn]
 
     def _stored(self, frame: Frame, buffer: Allocation, offset: Sum, mask: Mask) -> list[Array]:
         """Access a buffer's bytes. Inactive lanes load too, so their indices are clipped."""

@@ -6,6 +6,7 @@ from fractions import Fraction
 from functools import partial
 
 import pytest
+import snippets
 from hypothesis import given, settings, strategies as st
 from test_semantics_table import check, run
 
@@ -89,9 +90,9 @@ def check_carries(name, rows):
         exact = sum(each % modulus for each in terms)
         return exact % modulus, exact >= modulus
 
-    def difference(a, b, borrow=0):
-        exact = a % modulus - b % modulus - borrow
-        return exact % modulus, exact < 0
+    def difference(a, b, no_borrow=1):
+        exact = a % modulus - b % modulus - (1 - no_borrow)
+        return exact % modulus, exact >= 0
 
     with_carry = list({(a, b, carry) for a, b, _, carry in rows})
     for opcode, reference in (("add", total), ("sub", difference)):
@@ -281,3 +282,23 @@ def test_packed_integers(a, b, c, left, right):
         low = pack(width, [clamp(f"{left}{width}", wrap("s32", each)) for each in (b, a)])
         result = run(f"cvt.pack.sat.{left}{width}.{types}", [(a, b, *rest)])
         assert result == [(low | c << 2 * width) % 2**32]
+
+
+@pytest.mark.parametrize("bits", [32, 64])
+@pytest.mark.parametrize(
+    ("first", "flag"),
+    [
+        *(("add.cc.u{} %x, -1, 1", 1), ("add.cc.u{} %x, 1, 1", 0)),
+        *(("sub.cc.u{} %x, 0, 1", 0), ("sub.cc.u{} %x, 1, 1", 1), ("sub.cc.u{} %x, 0, 0", 1)),
+        *(("mad.lo.cc.u{} %x, 2, 3, -1", 1), ("mad.hi.cc.u{} %x, 2, 3, -1", 0)),
+    ],
+)
+def test_the_flag_of_a_subtraction_means_no_borrow(bits, first, flag):
+    """ptxas makes each of these an IADD3.X, and complements the second operand of ``subc``."""
+    to = "%r" if bits == 32 else "%d"
+    body = (
+        f".reg .b{bits} %x; {first.format(bits)}; addc.u{bits} {to}0, 10, 2;"
+        f"subc.u{bits} {to}1, 10, 2; madc.lo.u{bits} {to}2, 10, 2, 1; {snippets.store(3, 0, to)}"
+    )
+    out = snippets.run(body, out=(3, f"u{bits // 8}"), block=1)
+    assert list(out) == [12 + flag, 7 + flag, 21 + flag]

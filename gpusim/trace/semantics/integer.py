@@ -25,10 +25,9 @@ def _add_with_carry(a: Lanes, b: Lanes, carry: Lanes | bool = False) -> tuple[La
     return total.view(a.dtype), (partial < raw(a)) | (total < partial)
 
 
-def _subtract_with_borrow(a: Lanes, b: Lanes, borrow: Lanes | bool = False) -> tuple[Lanes, Lanes]:
-    partial = raw(a) - raw(b)
-    total = partial - borrow
-    return total.view(a.dtype), (partial > raw(a)) | (total > partial)
+def _subtract_with_carry(a: Lanes, b: Lanes, carry: Lanes | bool = True) -> tuple[Lanes, Lanes]:
+    """ptxas adds the complement, so the flag means "no borrow", though the manual says "borrow"."""
+    return _add_with_carry(a, ~b, carry)
 
 
 def _uses_carry(decoder: Decoder) -> bool:
@@ -48,7 +47,7 @@ def _add(decoder: Decoder) -> Semantics:
     adds = decoder.opcode.startswith("add")
     if _uses_carry(decoder):
         dtype = dtype_of(decoder.type(*INTEGERS))
-        return _carrying(decoder, dtype, 2, _add_with_carry if adds else _subtract_with_borrow)
+        return _carrying(decoder, dtype, 2, _add_with_carry if adds else _subtract_with_carry)
     name = decoder.type(*INTEGERS, *(_PAIRS if adds else ()))
     operation = np.add if adds else np.subtract
     saturates = name == "s32" and decoder.flag("sat")

@@ -1,15 +1,19 @@
 """How many registers a kernel gets on a device."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpusim.assumptions import Assumption
 from gpusim.devices.spec import Device
-from gpusim.frontends.ptxas import Resources, resources
+from gpusim.errors import GpusimError
+from gpusim.frontends.ptxas import Resources, capped_resources, resources
 from gpusim.ptx.kernel import Kernel
 from gpusim.ptx.program import Program
 
 _TURING, _AMPERE = 75, 80
 _RESERVED_REGISTERS = 4  # the stack pointer, and a margin for aligning pairs and quads
+_PTXAS_MOST_REGISTERS = 255
+_OTHER_COMPILER = 7 / 8  # a count this close below ptxas's own is another version's, not a cap
 _EVEN_SPILLS = Assumption("compiler", "Spills are spread evenly over the code.")
 _DEBUG_BUILD = Assumption(
     "compiler",
@@ -26,6 +30,11 @@ class RegisterAllocation(NamedTuple):
     spill_store_words: int = 0
 
     @property
+    def spill_bytes(self) -> int:
+        """The size of the spill loads and stores in the code."""
+        return 4 * (self.spill_load_words + self.spill_store_words)
+
+    @property
     def budget(self) -> int:
         """What the scheduler may use. ptxas takes fewer than 32 only if it has no use for more."""
         return max(self.registers, 32) - _RESERVED_REGISTERS
@@ -35,21 +44,62 @@ def allocate(
     program: Program, device: Device, given: int | None
 ) -> tuple[RegisterAllocation, list[Assumption]]:
     """The registers and spills, from the user, ptxas or an estimate; and what was assumed."""
-    found = _resources(program.kernel, device)
-    spills = (found.spill_load_bytes // 4, found.spill_store_bytes // 4) if found else (0, 0)
-    assumptions = [_EVEN_SPILLS] * any(spills) + [_DEBUG_BUILD] * program.kernel.module.is_debug
-    if given is not None:
-        return RegisterAllocation(int(given), *spills), assumptions
-    registers, notes = found.registers if found else estimate_registers(program), []
-    if found is None:
-        notes.append("Registers are estimated, since there is no ptxas; --registers sets them.")
-    elif found.target.rstrip("af") != f"sm_{device.compute_capability}":
-        notes.append(f"Registers are those that ptxas allocates for {found.target}.")
-    if registers > device.sm.max_registers_per_thread:
-        registers = device.sm.max_registers_per_thread
-        notes.append(f"Registers are capped at the device's {registers}, without spills.")
+    found, most = _resources(program.kernel, device), device.sm.max_registers_per_thread
+    needed = found.registers if found else estimate_registers(program)
+    registers = min(needed, most) if given is None else int(given)
+    notes = list(_origin(found, device)) if given is None else []
+    if given is None and needed > most:
+        notes.append(f"Registers are capped at the device's {most}.")
+    if found is None and registers < needed:
+        notes.append(f"With no ptxas, the spills that {registers} registers may cost are left out.")
+    is_stated = given is not None and _OTHER_COMPILER * needed <= registers < needed
+    if found and not is_stated:
+        found = _within(program.kernel, found, registers)
+        if found.registers > registers and any(_spills(found)):
+            notes.append(f"Spills are those at {found.registers} registers, ptxas's lowest cap.")
+    assumptions = [_EVEN_SPILLS] * any(_spills(found))
+    assumptions += [_DEBUG_BUILD] * program.kernel.module.is_debug
     assumptions += [Assumption("registers", note) for note in notes]
-    return RegisterAllocation(registers, *spills), assumptions
+    return RegisterAllocation(registers, *_spills(found)), assumptions
+
+
+def capped(program: Program, device: Device, registers: int) -> RegisterAllocation | None:
+    """The allocation under a cap, or None if ptxas cannot keep to it."""
+    found = _resources(program.kernel, device)
+    try:
+        found = found and _within(program.kernel, found, registers)
+    except GpusimError:
+        return None
+    is_too_low = found and found.registers > registers
+    return None if is_too_low else RegisterAllocation(registers, *_spills(found))
+
+
+def _origin(found: Resources | None, device: Device) -> Iterator[str]:
+    if found is None:
+        yield "Registers are estimated, since there is no ptxas; --registers sets them."
+    elif found.target.rstrip("af") != f"sm_{device.compute_capability}":
+        yield f"Registers are those that ptxas allocates for {found.target}."
+
+
+def _spills(found: Resources | None) -> tuple[int, int]:
+    """The words that are loaded, and those that are stored."""
+    return (found.spill_load_bytes // 4, found.spill_store_bytes // 4) if found else (0, 0)
+
+
+def _within(kernel: Kernel, free: Resources, registers: int) -> Resources:
+    """What ptxas makes of so many registers. More than it took can only relieve its spills."""
+    cap = min(registers, _PTXAS_MOST_REGISTERS)
+    if cap == free.registers or (cap > free.registers and not any(_spills(free))):
+        return free
+    try:
+        return capped_resources(kernel, free.target, cap)
+    except GpusimError:  # some operands, such as the accumulators of wgmma, cannot be spilled
+        if cap > free.registers:
+            return free
+        raise GpusimError(
+            f"ptxas cannot fit {kernel.name} in {registers} registers a thread, and takes "
+            f"{free.registers} with no cap; raise --registers or sm.max_registers_per_thread"
+        ) from None
 
 
 def estimate_registers(program: Program) -> int:

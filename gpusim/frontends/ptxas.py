@@ -9,11 +9,17 @@ from gpusim._util import cache, progress
 from gpusim.errors import GpusimError
 from gpusim.frontends.toolkit import Toolkit, find_toolkit, scratch_folder
 from gpusim.ptx.kernel import Kernel
+from gpusim.ptx.lexer import without_comments
 
 _ERROR = re.compile(
     r"^ptxas (?:kernel\.ptx, line (\d+); )?\s*(?:error|fatal)\s*: (.*)", re.MULTILINE
 )
 _NEWEST_VERSION = re.compile(r"Unsupported \.version .*current version is '([\d.]+)'")
+# A callee with a frame of its own also reports the registers that it saves, which the stack of
+# `gpusim.ptx` models. The maths library's callees, whose names begin with __, are slow paths.
+_CALLEE_SPILLS = re.compile(r"Function properties for (?!__)\S+\s+0 bytes stack frame(.*\n)")
+_REGISTER_LIMIT = re.compile(r"\.(?:maxnreg|minnctapersm|maxnctapersm)\s+\w+")
+_HEADING = r"(?:\.pragma[^;]*;|(?!\.entry|\.func)[^{;])*+(?=\{)"  # all that precedes a body
 
 
 class Resources(NamedTuple):
@@ -45,6 +51,18 @@ def resources(kernel: Kernel, compute_capability: int) -> Resources | None:
     A target that ends in ``a`` or ``f`` is kept, since such code assembles for nothing else.
     """
     return _resources(_job(kernel, compute_capability)) if find_toolkit() else None
+
+
+def capped_resources(kernel: Kernel, target: str, registers: int) -> Resources:
+    """What it needs on a target of `resources`, with this cap in place of its own limits.
+
+    ptxas raises a cap that is below its own lower bound.
+    """
+    job = _job(kernel, int(target[3:].rstrip("af")))
+    # ptxas ignores --maxrregcount for an entry that has any launch bounds, but obeys .maxnreg.
+    text = _REGISTER_LIMIT.sub("", without_comments(job.text))
+    heading = rf"\.entry\s+{re.escape(job.entry)}(?![\w$]){_HEADING}"
+    return _resources(job._replace(text=re.sub(heading, rf"\g<0> .maxnreg {registers} ", text)))
 
 
 def cubin(kernel: Kernel, compute_capability: int) -> Path:
@@ -119,8 +137,10 @@ def _read_report(output: str, job: _Job) -> Resources:
     if "registers" not in report:
         raise _rejection(job, output)
 
+    report += "".join(_CALLEE_SPILLS.findall(output.replace(f"for {job.entry}\n", "")))
+
     def number(unit: str) -> int:
-        return int(match[1]) if (match := re.search(rf"(\d+) {unit}", report)) else 0
+        return sum(map(int, re.findall(rf"(\d+) {unit}", report)))
 
     spills = number("bytes spill stores"), number("bytes spill loads")
     return Resources(number("registers"), *spills, number("bytes smem"), job.target)

@@ -24,6 +24,7 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
+_COMMENT = re.compile(r'("(?:[^"\\\n]|\\[^\n])*+"?)|//[^\n]*+|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _NAME = re.compile(r"[A-Za-z_$][\w$]*|%[\w$]+", re.ASCII)
 _Item = TypeVar("_Item")
 
@@ -31,6 +32,11 @@ _Item = TypeVar("_Item")
 def is_name(token: str) -> bool:
     """Whether a token is an identifier with no dotted suffix."""
     return _NAME.fullmatch(token) is not None
+
+
+def without_comments(text: str) -> str:
+    """The text with each comment blanked, and its lines where they were."""
+    return _COMMENT.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), text)
 
 
 def quoted(token: str) -> str:

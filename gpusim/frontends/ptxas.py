@@ -60,7 +60,7 @@ def capped_resources(kernel: Kernel, target: str, registers: int) -> Resources:
     """
     job = _job(kernel, int(target[3:].rstrip("af")))
     # ptxas ignores --maxrregcount for an entry that has any launch bounds, but obeys .maxnreg.
-    text = _REGISTER_LIMIT.sub("", without_comments(job.text))
+    text = _REGISTER_LIMIT.sub("", job.text)
     heading = rf"\.entry\s+{re.escape(job.entry)}(?![\w$]){_HEADING}"
     return _resources(job._replace(text=re.sub(heading, rf"\g<0> .maxnreg {registers} ", text)))
 
@@ -85,7 +85,8 @@ def _toolkit() -> Toolkit:
 
 
 def _job(kernel: Kernel, compute_capability: int) -> _Job:
-    toolkit, text, own = _toolkit(), kernel.module.text, kernel.module.target
+    toolkit, own = _toolkit(), kernel.module.target
+    text = without_comments(kernel.module.text)  # after a #line, ptxas would cite other lines
     number, suffix = int(own[3:].rstrip("af")), own[3:].lstrip("0123456789")
     nearest = toolkit.nearest(number)
     known = f"sm_{nearest}{suffix if f'sm_{nearest}{suffix}' in toolkit.targets else ''}"

@@ -57,6 +57,11 @@ def numeric_value(constant: Immediate) -> int | float:
     return float(struct.unpack("<f" if constant.float_bits == 32 else "<d", raw)[0])
 
 
+def widened(constant: Immediate) -> Immediate:
+    """Where ptxas needs a double, it pads the bits of a ``0f`` literal and does not convert it."""
+    return Immediate(constant.value, 64) if constant.float_bits == 32 else constant
+
+
 @lru_cache(maxsize=4096)
 def _literal(word: str) -> Immediate | None:
     if match := _INTEGER.fullmatch(word):
@@ -120,7 +125,7 @@ def _binary(tokens: Tokens, lowest: int) -> Immediate:
         sign = tokens.take()
         with tokens.nested():
             right = _binary(tokens, level + 1)
-        left = Immediate(_combined(sign, numeric_value(left), numeric_value(right)))
+        left = Immediate(_combined(sign, *(numeric_value(widened(e)) for e in (left, right))))
     return left
 
 

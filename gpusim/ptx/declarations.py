@@ -13,7 +13,11 @@ from gpusim.ptx.types import TYPE_BITS
 MAX_INITIAL_BYTES = 64 * 2**20
 """How much data the initialisers of one file may expand to."""
 
+MAX_NUMBERED_VARIABLES = 2**14
+"""How many variables, other than registers, a file may declare in the form ``name<count>``."""
+
 SPACES = frozenset({".reg", ".param", ".local", ".shared", ".global", ".const", ".tex"})
+OPENERS = SPACES | {".align"}  # how a declaration can begin
 LINKAGES = frozenset({".visible", ".extern", ".weak", ".common"})
 _VECTORS = {".v2": 2, ".v4": 4, ".v8": 8}
 _FLOAT_FORMATS = {"f16": "<e", "f32": "<f", "f64": "<d"}
@@ -38,10 +42,13 @@ class Declarator:
 
 
 def declarator(tokens: Tokens) -> Declarator:
-    """Read from the state space up to the first name."""
+    """Read the directives up to the first name."""
+    found = Declarator("")
+    while tokens.peek() == ".align":
+        found = _qualified(found, tokens)
     if (word := tokens.take()) not in SPACES:
         raise tokens.unexpected(word, "a state space such as .param")
-    found = Declarator(word[1:])
+    found = replace(found, space=word[1:])
     while tokens.peek().startswith("."):
         found = _qualified(found, tokens)
     if not found.type:
@@ -75,6 +82,27 @@ def skip_attribute(tokens: Tokens) -> None:
     depth = 1
     while depth:
         depth += {"(": 1, ")": -1}.get(tokens.take(), 0)
+
+
+def numbered(tokens: Tokens) -> int | None:
+    """Read the ``<3>`` that may follow a name."""
+    if not tokens.accept("<"):
+        return None
+    count = constants.count(tokens)
+    tokens.expect(">")
+    return count
+
+
+def variables(tokens: Tokens, kind: Declarator, find_symbol: SymbolFinder) -> list[Variable]:
+    """Read one variable, or ``name<3>`` for three numbered ones."""
+    first = variable(tokens, kind, find_symbol)
+    if first.initial is not None or (count := numbered(tokens)) is None:
+        return [first]
+    tokens.numbered_variables += count
+    if tokens.numbered_variables > MAX_NUMBERED_VARIABLES:
+        what = f"numbered variables pass the limit of {MAX_NUMBERED_VARIABLES:,}"
+        raise tokens.error(what, "declare an array")
+    return [replace(first, name=f"{first.name}{index}") for index in range(count)]
 
 
 def variable(tokens: Tokens, kind: Declarator, find_symbol: SymbolFinder) -> Variable:
@@ -182,6 +210,7 @@ class _Initialiser:
 
     def _encode(self, constant: Immediate) -> bytes:
         size = self._kind.scalar_bytes
+        constant = constants.widened(constant) if size == 8 else constant
         layout = _FLOAT_FORMATS.get(self._kind.type)
         value = constants.numeric_value(constant)
         if constant.float_bits == 8 * size or (layout is None and isinstance(value, int)):

@@ -1,6 +1,7 @@
 """Entries and device functions: their parameters, directives, scopes and labels."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from gpusim.ptx import constants, declarations
 from gpusim.ptx.instructions import InstructionReader
@@ -23,6 +24,13 @@ class ModuleState:
     symbols: set[str] = field(default_factory=set)
     variables: dict[str, Variable] = field(default_factory=dict)
     never_unroll: bool = False
+
+
+class _Heading(NamedTuple):
+    name: str
+    returns: tuple[Variable, ...]
+    parameters: tuple[Variable, ...]
+    directives: dict[str, tuple[int, ...]]
 
 
 def says_no_unroll(tokens: Tokens) -> bool:
@@ -48,12 +56,7 @@ class FunctionReader:
     def read(self, is_entry: bool) -> Function | None:
         """The function, or None for a declaration with no body."""
         tokens, line = self._tokens, self._tokens.line
-        if tokens.accept(".attribute"):
-            declarations.skip_attribute(tokens)
-        returns = () if is_entry else self._parameters()
-        name = tokens.name()
-        self._module.symbols.add(name)
-        parameters, directives = self._parameters(), self._directives()
+        name, returns, parameters, directives = self._heading(is_entry)
         if is_entry and any(each.space == "reg" for each in parameters):
             raise self._tokens.error("an entry's parameter is a .reg", "declare it as .param")
         if tokens.peek() != "{":
@@ -77,6 +80,19 @@ class FunctionReader:
             frozenset(self._no_unroll),
             line,
         )
+
+    def read_prototype(self) -> None:
+        """A declaration inside another function, which can have no body."""
+        self._heading(is_entry=False)
+        self._tokens.expect(";")
+
+    def _heading(self, is_entry: bool) -> _Heading:
+        tokens = self._tokens
+        if tokens.accept(".attribute"):
+            declarations.skip_attribute(tokens)
+        returns = () if is_entry else self._parameters()
+        self._module.symbols.add(name := tokens.name())
+        return _Heading(name, returns, self._parameters(), self._directives())
 
     def _parameters(self) -> tuple[Variable, ...]:
         groups = self._tokens.until(")", self._parameter) if self._tokens.accept("(") else ()
@@ -102,7 +118,7 @@ class FunctionReader:
             if word == ".pragma":
                 self._never_unroll |= says_no_unroll(tokens)
             else:
-                has_values = tokens.peek()[:1].isdigit()
+                has_values = tokens.peek()[:1].isdigit() or tokens.peek() == "WARP_SZ"
                 values = tokens.separated(lambda: constants.count(tokens)) if has_values else ()
                 found[word[1:]] = values
         return found
@@ -150,7 +166,7 @@ class FunctionReader:
         elif word and tokens.words[tokens.position + 1] == ":":
             self._label()
         elif not tokens.accept(";"):
-            self._instructions.append(self._reader.read(self._module.line_info.current))
+            self._instructions += self._reader.read(self._module.line_info.current)
 
     def _label(self) -> None:
         tokens = self._tokens
@@ -166,17 +182,10 @@ class FunctionReader:
 
     def _targets(self) -> list[str]:
         """A label, or ``label<3>`` for three numbered ones."""
-        name, count = self._tokens.name(), self._range()
+        name, count = self._tokens.name(), declarations.numbered(self._tokens)
         if count is None:
             return [self._symbol(name).name]
         return [self._symbol(f"{name}{index}").name for index in range(count)]
-
-    def _range(self) -> int | None:
-        if not self._tokens.accept("<"):
-            return None
-        count = constants.count(self._tokens)
-        self._tokens.expect(">")
-        return count
 
     def _symbol(self, name: str) -> Symbol:
         symbol = self._names.resolve(name)
@@ -186,7 +195,7 @@ class FunctionReader:
 
     def _directive(self, word: str) -> None:
         tokens = self._tokens
-        if word in declarations.SPACES:
+        if word in declarations.OPENERS:
             kind = declarations.declarator(tokens)
             tokens.until(";", lambda: self._declare(kind))
             return
@@ -198,11 +207,18 @@ class FunctionReader:
         elif word == ".pragma":
             if says_no_unroll(tokens):
                 self._no_unroll.add(len(self._instructions))
+        elif word == ".target":
+            tokens.separated(tokens.name)
+        elif word == ".func":
+            FunctionReader(self._module).read_prototype()
         elif word not in declarations.LINKAGES:
             raise tokens.unexpected(word, "an instruction or a declaration")
 
     def _declare(self, kind: declarations.Declarator) -> None:
         if kind.space == "reg":
-            self._names.declare_register(self._tokens.name(), kind, self._range())
+            self._names.declare_register(
+                self._tokens.name(), kind, declarations.numbered(self._tokens)
+            )
         else:
-            self._names.declare_variable(declarations.variable(self._tokens, kind, self._symbol))
+            for variable in declarations.variables(self._tokens, kind, self._symbol):
+                self._names.declare_variable(variable)

@@ -10,8 +10,10 @@ from gpusim.errors import GpusimError
 MAX_NESTING = 48
 """How deep scopes, brackets and expressions may nest, taken together."""
 
+_STRING = r'"(?:[^"\\\n]|\\[^\n])*+"?'
+_LINE_MARKER = rf"\#[ \t]*+(?:line[ \t]++)?\d++[ \t]++{_STRING}[ \t\d]*+"  # as cpp leaves them
 _TOKEN = re.compile(
-    r"""[ \t]*+(
+    rf"""[ \t]*+(
       (?: [A-Za-z_$][\w$]*+ | %[\w$]++ ) (?: \.\w++ | ::\w++ )*+
     | [,;\n]
     | 0[xXfFdD]\w*+
@@ -19,12 +21,12 @@ _TOKEN = re.compile(
     | \.\w++ (?: ::\w++ )*+
     | (?: // | @@DWARF ) [^\n]*+
     | /\*.*?(?: \*/ | \Z )
-    | "(?: [^"\\\n] | \\[^\n] )*+"?
+    | {_STRING} | {_LINE_MARKER}
     | << | >> | [<>=!]= | && | \|\| | \S | \s | \Z
     )""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
-_COMMENT = re.compile(r'("(?:[^"\\\n]|\\[^\n])*+"?)|//[^\n]*+|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_COMMENT = re.compile(rf"({_STRING})|//[^\n]*+|/\*.*?(?:\*/|\Z)|{_LINE_MARKER}", re.DOTALL)
 _NAME = re.compile(r"[A-Za-z_$][\w$]*|%[\w$]+", re.ASCII)
 _Item = TypeVar("_Item")
 
@@ -35,7 +37,7 @@ def is_name(token: str) -> bool:
 
 
 def without_comments(text: str) -> str:
-    """The text with each comment blanked, and its lines where they were."""
+    """The text with comments and line markers blanked, and its lines where they were."""
     return _COMMENT.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), text)
 
 
@@ -53,6 +55,7 @@ class Tokens:
         self.lines: list[int] = []
         self.position = 0
         self.initial_bytes = 0  # the size of the file's initialisers so far
+        self.numbered_variables = 0
         self._depth = 0
         self._split(text)
 
@@ -61,7 +64,10 @@ class Tokens:
         for word in _TOKEN.findall(text):
             if word == "\n":
                 line += 1
-            elif word < "!" or word.startswith(("//", "/*", "@@DWARF")):
+            elif word < "!" or word.startswith(("//", "/*", "@@DWARF", "#")):
+                if word == "#":
+                    remedy = "like ptxas, gpusim has no preprocessor, so run `cpp` on the file"
+                    raise self.error("unexpected '#'", remedy, line)
                 if word.startswith("/*") and not word.endswith("*/", 2):
                     raise self.error("this comment never ends", "close it with */", line)
                 line += word.count("\n")

@@ -28,12 +28,21 @@ class _Scope:
 
     def kind(self, name: str) -> Declarator | None:
         """How a register is declared here, alone or as one of ``%r<9>``."""
+        member = self._member(name)
+        return self.ranges[member[0]][1] if member else self.registers.get(name)
+
+    def spelling(self, name: str) -> str:
+        """To ptxas, ``%r01`` of ``%r<9>`` is ``%r1``."""
+        member = self._member(name)
+        return f"{member[0]}{member[1]}" if member else name
+
+    def _member(self, name: str) -> tuple[str, int] | None:
         first_digit = max(len(name.rstrip("0123456789")), len(name) - _MAX_INDEX_DIGITS)
         for cut in range(first_digit, len(name)):
             declared = self.ranges.get(name[:cut])
             if declared and int(name[cut:]) < declared[0]:
-                return declared[1]
-        return self.registers.get(name)
+                return name[:cut], int(name[cut:])
+        return None
 
 
 class Names:
@@ -80,6 +89,11 @@ class Names:
         self.variables[unique.name] = unique
         return unique
 
+    def temporary(self, ptx_type: str) -> Register:
+        """A new register, with a name that cannot be written in PTX."""
+        self.registers[name := f"<operand{len(self.registers)}>"] = ptx_type
+        return Register(name)
+
     def resolve(self, word: str) -> Operand:
         """What a name stands for in the current scope."""
         if known := self._scopes[-1].meanings.get(word):
@@ -111,7 +125,8 @@ class Names:
             if name in scope.meanings:
                 return scope.meanings[name]
             if kind := scope.kind(name):
-                scope.meanings[name] = self._new_register(self._unique(name, depth), kind)
+                if (name := scope.spelling(name)) not in scope.meanings:
+                    scope.meanings[name] = self._new_register(self._unique(name, depth), kind)
                 return scope.meanings[name]
         return Symbol(name) if name in self._module_symbols else None
 
@@ -139,6 +154,8 @@ class Names:
 def _built_in(word: str) -> Operand | None:
     if re.fullmatch(_VECTOR_SPECIALS, word):
         return Group(tuple(Special(f"{word}.{letter}") for letter in "xyzw"))
+    if re.fullmatch(rf"{_VECTOR_SPECIALS}\.[rgba]", word):
+        return Special(word[:-1] + "xyzw"[_COMPONENTS[word[-1]]])
     if word == "_":
         return Sink()
     return Special(word) if _SPECIAL.fullmatch(word) else None

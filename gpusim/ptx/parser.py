@@ -14,6 +14,8 @@ MAX_FILE_BYTES = 64 * 2**20
 
 GET_PTX = "get PTX with `nvcc -ptx FILE.cu`, or out of a binary with `cuobjdump -ptx FILE`"
 
+_ARCHITECTURE = re.compile(r"(?:sm|compute)_((\d{2,4})[af]?)")
+
 
 def parse(text: str, path: str = "<ptx>") -> Module:
     """Parse a whole file. ``path`` is the name that errors give it."""
@@ -61,23 +63,26 @@ class _ModuleReader:
         return int(match[1]), int(match[2])
 
     def _target(self) -> list[str]:
-        """The architecture, and then the options."""
+        """The newest architecture, and then the options. There may be several directives."""
         tokens = self._tokens
         tokens.expect(".target")
-        words = tokens.separated(tokens.name)
-        for word in words:
-            if match := re.fullmatch(r"(?:sm|compute)_(\d{2,4}[af]?)", word):
-                return [f"sm_{match[1]}", *words]
-        raise tokens.unexpected(words[0], "a target such as sm_80")
+        words = list(tokens.separated(tokens.name))
+        while tokens.accept(".target"):
+            words += tokens.separated(tokens.name)
+        named = [match for word in words if (match := _ARCHITECTURE.fullmatch(word))]
+        if not named:
+            raise tokens.unexpected(words[0], "a target such as sm_80")
+        newest = max(named, key=lambda match: (int(match[2]), match[1]))
+        return [f"sm_{newest[1]}", *words]
 
     def _statement(self) -> None:
         tokens = self._tokens
         is_external = tokens.peek() == ".extern"
         if tokens.peek() in declarations.LINKAGES:
             tokens.take()
-        if tokens.peek() in declarations.SPACES - {".reg", ".param"}:
+        if tokens.peek() in declarations.OPENERS - {".reg", ".param"}:
             kind = declarations.declarator(tokens)
-            tokens.until(";", lambda: self._variable(kind, is_external))
+            tokens.until(";", lambda: self._declare(kind, is_external))
         elif (word := tokens.take()) in (".entry", ".func"):
             self._function(is_entry=word == ".entry")
         else:
@@ -125,10 +130,15 @@ class _ModuleReader:
                 remedy = "name a label" if is_direct else "name a .branchtargets list of labels"
                 raise self._tokens.error("this branch has no target", remedy, instruction.line)
 
-    def _variable(self, kind: declarations.Declarator, is_external: bool) -> None:
-        name = self._tokens.peek()
-        self._state.symbols.add(name)
-        variable = declarations.variable(self._tokens, kind, self._symbol)
+    def _declare(self, kind: declarations.Declarator, is_external: bool) -> None:
+        tokens = self._tokens
+        if tokens.peek() and tokens.words[tokens.position + 1] != "<":
+            self._state.symbols.add(tokens.peek())  # its initial value may name it
+        for variable in declarations.variables(tokens, kind, self._symbol):
+            self._variable(variable, is_external)
+
+    def _variable(self, variable: Variable, is_external: bool) -> None:
+        self._state.symbols.add(name := variable.name)
         if name in self._variables and is_external:
             return
         if name in self._functions or (name in self._variables and name not in self._external):

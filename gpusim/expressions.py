@@ -6,7 +6,9 @@ The syntax is Python's: numbers, names, arithmetic, comparisons, ``and``, ``or``
 
 import ast
 import difflib
+import math
 import operator
+import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -28,6 +30,8 @@ Expression = Any
 
 _MAX_BITS = 4096
 _MOST_LISTED = 20
+_LARGEST = sympy.Integer(int(sys.float_info.max))
+_TOO_LARGE = f"a number is beyond {sys.float_info.max:.1e}, the largest there is; use smaller ones"
 
 
 class gcd(sympy.Function):  # type: ignore[misc]
@@ -43,7 +47,7 @@ class gcd(sympy.Function):  # type: ignore[misc]
 FUNCTIONS: Mapping[str, Callable[..., Expression]] = {
     "abs": sympy.Abs,
     "ceil": sympy.ceiling,
-    "exp": sympy.exp,
+    "exp": lambda x: sympy.exp(_small(x)),
     "floor": sympy.floor,
     "gcd": gcd,
     "log": sympy.log,
@@ -99,8 +103,7 @@ def parse(
 def evaluate(expression: Expression, values: Mapping[str, float]) -> int | float | bool:
     """The value of an expression, given one for each symbol. A whole number is exact."""
     value = exact_value(expression, values)
-    with _blamed(expression):
-        return float(value) if isinstance(value, Fraction) else value
+    return float(value) if isinstance(value, Fraction) else value
 
 
 def exact_value(expression: Expression, values: Mapping[str, float] = {}) -> int | Fraction:
@@ -109,10 +112,10 @@ def exact_value(expression: Expression, values: Mapping[str, float] = {}) -> int
         result = _substituted(expression, values)
         if result in (sympy.true, sympy.false):
             return bool(result)
+        if abs(result) > _LARGEST:
+            raise GpusimError(_TOO_LARGE)
         if result.is_Rational:
             return int(result) if result.is_Integer else Fraction(result.p, result.q)
-        if not result.evalf().is_real:
-            raise GpusimError(f"it is {result} at these values; give others")
         return Fraction(float(result))
 
 
@@ -126,7 +129,7 @@ def _substituted(expression: Expression, values: Mapping[Any, Any]) -> Expressio
             raise GpusimError(f"give a value for {expression}")
         return values[expression] if expression in values else _number(values[expression.name])
     if not expression.args:
-        return expression
+        return _real(expression)
     if isinstance(expression, sympy.Piecewise):
         cases = (value for value, condition in expression.args if _substituted(condition, values))
         return _substituted(next(cases, sympy.nan), values)
@@ -137,11 +140,11 @@ def _substituted(expression: Expression, values: Mapping[Any, Any]) -> Expressio
         steps = range(operator.index(_small(last - first + 1)))
         return sympy.Add(*(_substituted(term, {**values, index: first + k}) for k in steps))
     parts = [_substituted(each, values) for each in expression.args]
-    if expression.is_Pow:
-        _small(parts[1])
+    if expression.is_Pow or isinstance(expression, sympy.exp):
+        _small(parts[-1])
     if isinstance(expression, sympy.Max | sympy.Min):  # whose constructors take a millisecond
         return (max if isinstance(expression, sympy.Max) else min)(parts)
-    return _bounded(expression.func(*parts))
+    return _real(_bounded(expression.func(*parts)))
 
 
 class _Reader:
@@ -151,12 +154,14 @@ class _Reader:
         self._names = names
         self._definitions = dict(_definition(head, body) for head, body in definitions.items())
         self._steps = 0
+        self._is_certain = True  # that what is being read will be worked out
 
     def read(self, node: ast.expr, local: Mapping[str, Expression]) -> Expression:
         self._steps += 1
         if self._steps > MAX_STEPS:
             raise GpusimError(f"it expands to more than {MAX_STEPS:,} terms; simplify it")
-        return _bounded(self._convert(node, local))
+        found = _bounded(self._convert(node, local))
+        return _real(found) if self._is_certain else found
 
     def _convert(self, node: ast.expr, local: Mapping[str, Expression]) -> Expression:
         def each(*nodes: ast.expr) -> list[Expression]:
@@ -167,6 +172,8 @@ class _Reader:
                 return sympy.S(value) if isinstance(value, bool) else _number(value)
             case ast.Name(name) if name in local or name in self._names:
                 return local[name] if name in local else self._names[name]
+            case ast.Name("inf" | "nan" as name):
+                return _number(float(name))
             case ast.Name(name):
                 return self._defined(name, [])
             case ast.UnaryOp(op, operand):
@@ -174,15 +181,12 @@ class _Reader:
             case ast.BinOp(left, op, right):
                 return _apply(op, *each(left, right))
             case ast.BoolOp(op, operands):
-                return _apply(op, *each(*operands))
+                return self._joined(op, operands, local)
             case ast.Compare(left, ops, rest):
                 pairs = zip(ops, pairwise(each(left, *rest)), strict=True)
                 return sympy.And(*(_apply(op, *pair) for op, pair in pairs))
             case ast.IfExp(test, body, other):
-                condition = self.read(test, local)
-                if condition in (sympy.true, sympy.false):  # the other case may divide by zero
-                    return self.read(body if condition else other, local)
-                return sympy.Piecewise((*each(body), condition), (*each(other), True))
+                return self._chosen(self.read(test, local), body, other, local)
             case ast.Call(ast.Name("sum"), [ast.GeneratorExp(term, [loop])], []):
                 return self._sum(term, loop, local)
             case ast.Call(ast.Name(name), arguments, []) if name in FUNCTIONS and arguments:
@@ -190,6 +194,29 @@ class _Reader:
             case ast.Call(ast.Name(name), arguments, []):
                 return self._defined(name, each(*arguments))
         raise GpusimError(f"{ast.unparse(node)!r} is not arithmetic; remove it")
+
+    def _joined(
+        self, op: ast.boolop, operands: list[ast.expr], local: Mapping[str, Expression]
+    ) -> Expression:
+        """As in Python, ``n > 0 and 1 / n < 2`` stops at the first operand that decides it."""
+        decisive = sympy.false if isinstance(op, ast.And) else sympy.true
+        parts = []
+        for operand in operands:
+            parts.append(self.read(operand, local))
+            if parts[-1] is decisive:
+                break
+        return _apply(op, *parts)
+
+    def _chosen(
+        self, condition: Expression, body: ast.expr, other: ast.expr, local: Mapping[str, Any]
+    ) -> Expression:
+        """A case that does not apply may divide by zero."""
+        if condition in (sympy.true, sympy.false):
+            return self.read(body if condition else other, local)
+        was_certain, self._is_certain = self._is_certain, False
+        cases = (self.read(body, local), condition), (self.read(other, local), True)
+        self._is_certain = was_certain
+        return sympy.Piecewise(*cases)
 
     def _defined(self, name: str, arguments: list[Expression]) -> Expression:
         if name not in self._definitions:
@@ -240,8 +267,24 @@ def _apply(op: ast.AST, *operands: Expression) -> Expression:
 
 
 def _number(value: float) -> Expression:
-    whole = hasattr(value, "__index__")
-    return sympy.Integer(int(value)) if whole else sympy.Rational(repr(float(value)))
+    if hasattr(value, "__index__"):
+        return sympy.Integer(int(value))
+    if not math.isfinite(value):
+        raise GpusimError("a value is NaN; give a number" if math.isnan(value) else _TOO_LARGE)
+    return sympy.Rational(repr(float(value)))
+
+
+def _real(expression: Expression) -> Expression:
+    """Refuse what sympy would carry on with: its infinities, its NaN and complex numbers."""
+    if not isinstance(expression, sympy.Expr) or expression.is_Rational:
+        return expression
+    if expression.is_Mul and sympy.zoo in expression.args:  # n / 0
+        expression = sympy.zoo
+    if expression in (sympy.nan, sympy.zoo, sympy.oo, -sympy.oo):
+        raise GpusimError("it has a division by zero, or the logarithm of zero; avoid that value")
+    if expression.is_number and not expression.evalf().is_real:
+        raise GpusimError("it takes a root or the logarithm of a negative number; avoid that value")
+    return expression
 
 
 def _small(count: Expression) -> Expression:
@@ -269,6 +312,10 @@ def _blamed(subject: object) -> Iterator[None]:
         reason = f"{error.msg}; write it as in Python"
     except RecursionError:
         reason = "it is nested too deeply, or a definition uses itself; simplify it"
+    except ZeroDivisionError:
+        reason = "it has a division by zero; avoid that value"
+    except OverflowError:
+        reason = _TOO_LARGE
     except (TypeError, ValueError, ArithmeticError, AttributeError) as error:
         reason = f"it has no meaning ({str(error).strip()}); check each operand"
     else:

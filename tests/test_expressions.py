@@ -68,7 +68,7 @@ def test_values_are_exact_and_only_the_case_that_applies_is_evaluated():
         ("", "as in Python"),
         ("ceil(n, 2)", "no meaning"),
         ("(n > 1) + 1", "no meaning"),
-        ("1e999", "no meaning"),
+        ("1e999", "is beyond"),
         ("9 ** 9 ** 9", "exponents"),
         ("((9 * n) ** 999) ** 999", "exceeds"),
         ("n + " * 2000 + "n", "characters"),
@@ -87,7 +87,7 @@ def test_bad_text_is_refused(text, message):
     ("text", "values", "message"),
     [
         ("n + w", {"n": 1}, "a value for w"),
-        ("1 / n", {"n": 0}, "at these values"),
+        ("1 / n", {"n": 0}, "division by zero"),
         ("2 ** n", {"n": 10**12}, "exponents"),
         ("sum(k for k in range(n))", {"n": 10**12}, "sums"),
         ("n", {"n": "many"}, "no meaning"),

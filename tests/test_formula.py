@@ -266,7 +266,7 @@ def test_text_and_latex_show_the_terms():
         (["--symbol", "n=0"], "m/256", "unknown name 'm'"),
         ([], "n/256", "--symbol"),
         (["--symbol", "n=0"], "__import__('os')", "--grid"),
-        (["--symbol", "n=0"], "n/0", "give a size"),
+        (["--symbol", "n=0"], "n/0", "division by zero"),
         (["--symbol", "n=0"], "n,n,n,n", "one to three"),
         (["--symbol", "n=9"], "n/256", "--symbol n=9"),
         (["--symbol", "n=2"], "n/256", "pointer"),

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 from gpusim import devices
 from gpusim._util import progress
 from gpusim.devices import DeviceLike
-from gpusim.errors import GpusimError
+from gpusim.errors import GpusimError, inside
 from gpusim.expressions import evaluate, parse, symbol
 from gpusim.frontends.binding import KernelLike, as_kernel
 from gpusim.launch.launch import Args, Launch, keyed
 from gpusim.launch.literals import ELEMENT_TYPES, outer_parts
 from gpusim.launch.sizes import BUFFER, Shape, Size
 from gpusim.system.buffers import Buffer
-from gpusim.system.program import Program
+from gpusim.system.program import MAX_COMPUTE_US, Program
 from gpusim.system.timeline import Timeline
 
 FORMAT = 1
@@ -172,10 +172,15 @@ class Offload:
         return best
 
     def _cpu_time_us(self, cpu_us: float | str, n: int, size: int) -> float:
-        given = parse(str(cpu_us), ["n"])
-        time_us = evaluate(given, {"n": n}) * (1 if given.free_symbols else n / size)
+        with inside("--cpu-us"):
+            given = parse(str(cpu_us), ["n"])
+            time_us = evaluate(given, {"n": n}) * (1 if given.free_symbols else n / size)
         if time_us < 0:
             raise GpusimError(f"the CPU's time {cpu_us} is negative at n = {n}. Correct it.")
+        if time_us > MAX_COMPUTE_US:
+            raise GpusimError(
+                f"the CPU's time {cpu_us} is over {MAX_COMPUTE_US:.0e} us at n = {n}. Correct it."
+            )
         return time_us
 
     def _at(self, n: int) -> Launch:

@@ -1,6 +1,5 @@
 """Write down a program as the host would issue it, and run it."""
 
-import math
 import reprlib
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -38,6 +37,8 @@ from gpusim.system.values import Values
 MAX_OPERATIONS = 2_000_000
 """In one run. A graph's operations count at each replay."""
 MAX_STREAMS = 1024
+MAX_COMPUTE_US = 1e12
+"""In one run: 11 days. Much later, the clock is a float too coarse for a launch's nanoseconds."""
 
 _Given = TypeVar("_Given")
 
@@ -55,6 +56,7 @@ class Program:
         self._costs: dict[Hashable, KernelCost] = {}
         self._capturing: Graph | None = None
         self._operations = 0
+        self._compute_us = 0.0
 
     def buffer(self, name: str, contents: Any, memory: str = "pinned") -> Buffer:
         """A buffer of so many bytes, like an array, or as ``"f32[1024]"`` declares it.
@@ -79,9 +81,15 @@ class Program:
 
     def compute(self, time_us: float, name: str = "compute") -> None:
         """The host works by itself, while the GPU goes on with what is queued."""
-        if not isinstance(time_us, Real) or not 0 <= float(time_us) < math.inf:
+        if not isinstance(time_us, Real) or not time_us >= 0:
             raise GpusimError(f"the host cannot compute for {time_us!r} us. Give 0 or more.")
+        if time_us > MAX_COMPUTE_US - self._compute_us:
+            raise GpusimError(
+                f"the host may compute for {MAX_COMPUTE_US:.0e} us in all. Lower compute_us, or"
+                " repeat it less."
+            )
         self._host(Compute(name, float(time_us)))
+        self._compute_us += float(time_us)
 
     def synchronize(self) -> None:
         """The host waits for all streams, as it does at the end of every program."""

@@ -1,6 +1,6 @@
 """What a study is, and how to define one in Python."""
 
-import math
+import reprlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,6 +13,8 @@ from gpusim.launch.launch import Args, keyed
 CASE = "case"
 """The axis along which a study's named cases lie."""
 
+_MOST = 1e18  # of a weight and its inverse, so that weighted times and their ratios stay finite
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -23,8 +25,11 @@ class Workload:
     weight: float = 1.0
 
     def __post_init__(self) -> None:
-        if not isinstance(self.weight, int | float) or not 0 < self.weight < math.inf:
-            raise GpusimError(f"the weight of {self.name} is {self.weight!r}; give a positive one")
+        if not isinstance(self.weight, int | float) or not 1 / _MOST <= self.weight <= _MOST:
+            raise GpusimError(
+                f"the weight of {self.name} is {reprlib.repr(self.weight)}; give a positive one, "
+                f"from {1 / _MOST:g} to {_MOST:g}"
+            )
         object.__setattr__(self, "settings", settings(self.settings))
 
 

@@ -1,10 +1,13 @@
 """Pages and the timeline of warps."""
 
 import json
+import os
 import re
 import shutil
+import subprocess
 from collections import Counter, defaultdict
 from dataclasses import replace
+from html import escape
 from html.parser import HTMLParser
 from itertools import pairwise
 from pathlib import Path
@@ -60,7 +63,7 @@ def test_the_page_has_the_verdict_the_charts_and_every_line():
     page = written(*PREDICT)
     assert page.texts["h1"] == output(*PREDICT).splitlines()[:1]
     assert {"Roofline", "Memory traffic", "Stalls", "Occupancy"} <= set(page.texts["h2"])
-    assert page.tags["svg"] == 5
+    assert page.tags["svg"] == 6
     source = (CORPUS / "nvcc/saxpy.ptx").read_text().splitlines()
     assert page.texts["code"] == [line.rstrip().expandtabs(4) for line in source if line.strip()]
 
@@ -86,7 +89,7 @@ def test_users_text_stays_text():
 
 def test_a_kernel_that_moves_no_data_has_no_roofline():
     result = gpusim.simulate([[[gpusim.Operation(gpusim.Unit.FP32)]]], T4)
-    assert Page(result.to_html()).tags["svg"] == 4
+    assert Page(result.to_html()).tags["svg"] == 5
     with pytest.raises(gpusim.GpusimError, match="a kernel that"):
         result.to_html("k.ptx")
 
@@ -110,7 +113,8 @@ def test_a_notebook_gets_a_fragment_whose_style_stays_inside_it():
     for result in advice, advice.prediction, gpusim.diff(*[advice.prediction] * 2), sweep:
         page = Page(result._repr_html_())
         assert page.tags["h1"] == 1 and not page.tags["html"]
-    rules = re.findall(r"^(\S.*) \{", page.texts["style"][0], re.MULTILINE)
+    rules = re.findall(r"^ *(\S.*) \{", page.texts["style"][0], re.MULTILINE)
+    rules = [rule for rule in rules if not rule.startswith("@media")]
     assert rules and all(each.startswith(".gpusim") for rule in rules for each in rule.split(", "))
 
 
@@ -169,3 +173,27 @@ def test_the_bars_of_a_warp_never_overlap():
     assert "Long Scoreboard" in {each["name"] for each in events}
     for first, second in pairwise(events):
         assert first["tid"] < second["tid"] or first["ts"] + first["dur"] <= second["ts"] + 1e-9
+
+
+MEASURE = """<script>onload = () => document.body.textContent = JSON.stringify(
+  [...document.querySelectorAll("iframe")].map(({contentDocument: page}) => Math.max(
+    page.documentElement.scrollWidth,
+    ...[...page.querySelectorAll("svg, .row")].map(e => e.getBoundingClientRect().right))))
+</script>"""
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs a browser")
+def test_pages_fit_a_phone(tmp_path):
+    frames = []
+    for words in PREDICT, ["advise", *PREDICT[1:]], ["diff", *PREDICT[1:], "--vs", "--grid", "1"]:
+        output(words[0], "--html", "page.html", *words[1:])
+        page = escape(Path("page.html").read_text(encoding="utf-8"))
+        frames.append(f'<iframe width="390" srcdoc="{page}"></iframe>')
+    (outer := tmp_path / "frames.html").write_text(MEASURE + "".join(frames), encoding="utf-8")
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
+    flags += ["--disable-background-networking", "--disable-component-update", "--dump-dom"]
+    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = ["chromium", *flags, f"--user-data-dir={tmp_path / 'profile'}", outer.as_uri()]
+    shown = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True).stdout
+    widths = json.loads(re.search(r"<body>(.*)</body>", shown)[1])
+    assert len(widths) == 3 and max(widths) <= 390

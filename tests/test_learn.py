@@ -180,6 +180,14 @@ def test_train_save_and_predict(table, samples, monkeypatch):
     assert "far outside the training range" in output(*words, "--device", "b200")
 
 
+def test_the_report_counts_each_launch_on_one_side(table, samples):
+    rows = [replace(s, side="compute" if at < 9 else "memory") for at, s in enumerate(samples[:21])]
+    Path("few.csv").write_text(csv_text([each.to_dict() for each in rows]))
+    text = " ".join(output("learn", "train", "few.csv").split())
+    assert "9 for compute, 12 for memory. The compute side has too few" in text
+    assert "learns from all 21" in text and "The memory side" not in text
+
+
 def test_training_straight_from_launches(table):
     rows = list(launches())[:12]
     data = json.loads(

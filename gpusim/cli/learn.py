@@ -50,7 +50,7 @@ def train(
     documents.write(targets, {key: trained.to_json() for key in targets})
     data = {"format": model.FORMAT, "features": trained.features}
     data |= {"scores": list(map(asdict, scores)), "effects": effects}
-    report = training_report(trained, scores, effects)
+    report = training_report(trained, samples, scores, effects)
     show_result(as_json, data, report, documents.notices(targets))
 
 

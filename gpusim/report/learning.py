@@ -1,10 +1,12 @@
 """Scores, effects and estimates as text."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 from rich.console import RenderableType
 
+from gpusim.characterize.table import SIDES, Sample
 from gpusim.learn.folds import SPLITS
 from gpusim.learn.model import Estimate, Model
 from gpusim.learn.scoring import Score
@@ -15,12 +17,16 @@ _MOST_EFFECTS, _MOST_OUTSIDE = 10, 5
 
 
 def training_report(
-    model: Model, scores: Sequence[Score], effects: Mapping[str, float]
+    model: Model, samples: Sequence[Sample], scores: Sequence[Score], effects: Mapping[str, float]
 ) -> Iterator[RenderableType]:
     """What was trained, its errors beside the simulator's, and the features that matter most."""
-    compute, memory = (f"{each.launches:,} for {side}" for side, each in model.experts.items())
+    own = Counter(each.side for each in samples)
+    compute, memory = (f"{own[side]:,} for {side}" for side in SIDES)
     features = counted(len(model.features), "feature")
     yield plain(f"{_name(model)}, from {features}. Launches: {compute}, {memory}.", "bold")
+    for side, expert in model.experts.items():
+        if expert.launches != own[side]:
+            yield plain(f"The {side} side has too few, so it learns from all {len(samples):,}.")
     rows = [
         (s.split, s.side, count(s.learned.count), *_pct(s.learned), *_pct(s.simulated))
         for s in scores

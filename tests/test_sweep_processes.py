@@ -144,6 +144,45 @@ def test_a_dask_cluster_outlives_a_worker_that_is_killed_midway(kernel):
     assert result.rows == sweep(kernel, jobs=1).rows
 
 
+@pytest.fixture
+def one_worker(monkeypatch):
+    from distributed import LocalCluster
+
+    monkeypatch.setattr(cluster, "POLL_S", 0.05)
+    monkeypatch.setattr(cluster, "RESTART_S", 0.3)
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
+    alone = {"n_workers": 1, "threads_per_worker": 1, "processes": False}
+    with LocalCluster(scheduler_kwargs={"dashboard": False}, **alone, **loopback) as local:
+        yield local
+
+
+def test_a_sweep_stops_when_its_last_worker_is_gone(kernel, one_worker, caplog):
+    with (
+        at_fraction(0.1, lambda: one_worker.sync(one_worker.workers[0].close)),
+        pytest.raises(GpusimError, match=r"last worker is gone.*Finished points are kept"),
+    ):
+        sweep(kernel, range(300, 700), scheduler=one_worker.scheduler_address)
+    assert "has no workers" in caplog.text
+
+
+def test_a_result_that_died_with_the_last_worker_is_not_waited_for(one_worker):
+    with cluster.Cluster(abs, one_worker.scheduler_address) as workers:
+        results = workers.completed([[-1, -2]])
+        next(results)
+        while one_worker.workers[0].state.executed_count < 2:
+            time.sleep(0.01)
+        one_worker.sync(one_worker.workers[0].close)
+        with pytest.raises(GpusimError, match="last worker is gone"):
+            next(results)
+
+
+def test_a_cluster_with_no_worker_yet_is_waited_for(kernel, one_worker, monkeypatch):
+    one_worker.scale(0)
+    one_worker.sync(one_worker._correct_state)
+    monkeypatch.setattr(cluster._log, "warning", lambda *_: one_worker.scale(1))
+    assert len(sweep(kernel, [300], scheduler=one_worker.scheduler_address).launched) == 1
+
+
 def test_a_scheduler_that_does_not_answer_is_explained(kernel, monkeypatch):
     monkeypatch.setattr(cluster, "CONNECT_S", 0.2)
     with socket.socket() as silent:

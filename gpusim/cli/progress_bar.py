@@ -1,5 +1,6 @@
 """Progress on standard error. A thread draws it, so it moves while the work is silent."""
 
+import logging
 import re
 import sys
 import threading
@@ -60,6 +61,36 @@ class Tracker:
         self.status = Status(stage, kind, fraction, ends_at)
 
 
+class _Notes(logging.Handler):
+    """Prints what the library logs, such as a row that it left out. A file may be read twice."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from gpusim.report.text import printable
+
+        if (text := printable(record.getMessage())) not in self._said:
+            self._said.add(text)
+            with suppress(OSError):
+                over_the_bar = "\r\x1b[K" if sys.stderr and sys.stderr.isatty() else ""
+                click.echo(over_the_bar + text, err=True)
+
+
+@contextmanager
+def _notes_shown() -> Iterator[None]:
+    log, notes = logging.getLogger("gpusim"), _Notes()
+    level = log.level
+    log.setLevel(logging.INFO)
+    log.addHandler(notes)
+    try:
+        yield
+    finally:
+        log.removeHandler(notes)
+        log.setLevel(level)
+
+
 @contextmanager
 def progress_shown() -> Iterator[None]:
     """Show what the library reports inside the block, if the block lasts long enough."""
@@ -67,7 +98,10 @@ def progress_shown() -> Iterator[None]:
     thread = threading.Thread(target=_display, args=(tracker, finished), daemon=True)
     thread.start()
     try:
-        with progress.listening(lambda stage, done: tracker.update(stage, done, time.monotonic())):
+        with (
+            _notes_shown(),
+            progress.listening(lambda stage, done: tracker.update(stage, done, time.monotonic())),
+        ):
             yield
     finally:
         finished.set()

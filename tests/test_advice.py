@@ -80,9 +80,9 @@ def test_fields_are_ranked_and_each_row_is_a_plain_prediction():
         assert each.time_us == stream.predict(device.replace({each.field: each.new_value})).time_us
 
 
-def test_a_chosen_delay_is_halved():
+def test_a_chosen_delay_is_halved_as_far_as_a_cache_allows():
     (row,) = json.loads(output(*ADVISE, "--field", "DRAM.latency_ns", "--json"))["hardware"]
-    assert (row["field"], row["new_value"]) == ("dram.latency_ns", row["value"] / 2)
+    assert (row["field"], row["new_value"]) == ("dram.latency_ns", 172)  # of 321; an L2 hit
 
 
 @pytest.mark.parametrize(

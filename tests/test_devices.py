@@ -64,7 +64,7 @@ def test_devices_are_values():
     ("which", "message"),
     [
         ("a100", "a100-pcie-40gb or a100-sxm4-40gb"),
-        ("rtx4090", "Did you mean rtx-4090"),
+        ("rtx4099", "Did you mean rtx-4090"),
         ("ga100", "unknown device"),
         ("", "gpusim devices"),
         ("absent.toml", "absent.toml: no such device file"),
@@ -84,7 +84,7 @@ def test_an_unknown_device_is_refused(which, message):
         ("sm.count", np.int64(7), 7),
         ("sm.clock_mhz", "Base", 1095.0),
         ("dram.bandwidth_gb_s", "4000", 4000.0),
-        ("dram.latency_ns", 10, 10.0),
+        ("dram.latency_ns", 300, 300.0),
         ("isa.warp_reduce", "false", False),
         ("l1.caches", "read_only", "read_only"),
         ("l2.size_bytes", 0, 0),

@@ -78,7 +78,7 @@ def test_every_shipped_device(name):
         {"l1.line_bytes": 32},
         {"shared.banks": 1},
         {"shared.banks": 33},
-        {"dram.latency_ns": 0},
+        {"*.latency_cycles": 0, "l2.far_cycles": 0, "dram.latency_ns": 0},
         {"dram.bandwidth_gb_s": 0.001},
         {"sm.clock_mhz": 1},
     ],

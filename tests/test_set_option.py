@@ -34,6 +34,7 @@ def test_a_pattern_takes_a_whole_section_and_a_later_key_wins():
     [
         ({"dramm.*": "t4"}, "unknown device field"),
         ({"sm.count": "0x"}, "sm.count cannot be 0"),
+        ({"sm.count": "9" * 400 + "x"}, "sm.count cannot be"),
         ({"sm.count": "base"}, "sm.count cannot be 'base'"),
         ({"sm.count": "h100-sx"}, "Did you mean h100-sxm"),
         ({"sm.count": "none.toml"}, "none.toml"),
@@ -94,9 +95,10 @@ def test_every_command_reads_it_alike(command, files):
         return *command.split(), *options, *COMMANDS[command].split(), "--json"
 
     short = {"SM.COUNT": "2x", "sm.clock_mhz": "BASE", "Link.*": "H100-SXM"}
-    short |= {"l1.sector_bytes": "2x"}
+    short |= {"l1.sector_bytes": "2x", "l2.size_bytes": "2x"}
     link = {name: value for name, value in fields(H100).items() if name.startswith("link.")}
     long = {"sm.count": 80, "sm.clock_mhz": T4.sm.base_clock_mhz, "l1.sector_bytes": 64, **link}
+    long |= {"l2.size_bytes": 2 * T4.l2.size_bytes}
     assert output(*words(short)) == output(*words(long)) != output(*words({}))
     assert "given twice" in refusal(*words({"sm.count": 1, "SM.count": 2}))
 

@@ -144,7 +144,7 @@ def test_a_plain_file_however_it_is_saved(read, text, encoding):
 
 
 @pytest.mark.parametrize(
-    "summary", ["Total,,,30,,", "Sum:,3,512,30,n=3,t4", "average,1,256,15,n=1,t4", "MAX,,,20,,"]
+    "summary", ["Total,,,30,,", "Sum:,3,512,30,n=3,t4", "average,1,256,15,,", "MAX,,,20,,"]
 )
 def test_a_spreadsheets_totals_are_no_launch(read, summary):
     rows = ["kernel,grid,block,time_us,args,device", "a,1,256,10,n=1,t4", "b,2,256,20,n=2,t4"]

@@ -58,6 +58,7 @@ class Record(Launch):
     clock_mhz: float | str | None = None
     timing: str = "profiler"
     counters: Mapping[str, float] = field(default_factory=dict)
+    hardware: Mapping[str, float] = field(default_factory=dict)  # device fields, as it saw them
     labels: Mapping[str, str] = field(default_factory=dict)  # what tells it from other launches
 
 

@@ -1,5 +1,6 @@
 """The sets of published measurements, and the choice of cases from them."""
 
+import logging
 import re
 import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,6 +14,8 @@ from gpusim._util.paths import data_folder
 from gpusim.cases import kernel_sets, micro_sets, program_sets, subsets
 from gpusim.cases.case import Case
 from gpusim.cases.table import Row, read_rows, read_text
+from gpusim.devices import names as boards
+from gpusim.devices.boards import board_named
 from gpusim.errors import GpusimError
 
 #: A shorter time is more launch overhead than kernel.
@@ -21,6 +24,8 @@ SHORTEST_US = 30
 PEERS = "titan_v_peers"
 
 Item = TypeVar("Item")
+
+_log = logging.getLogger(__name__)
 
 
 class DataSet(NamedTuple):
@@ -65,8 +70,9 @@ def cases(
     and those under 30 microseconds.
     """
     tables = _quoted() if folder is None else _tables(Path(folder), sets)
-    found = []
+    found, total = [], 0
     for name in chosen(list(tables), sets, "set", lambda name: [name]):
+        total += len(tables[name])
         rows = [row for row in tables[name] if flagged or name == PEERS or _is_sound(row)]
         with _unchanged(f"{folder}, set {name}"):
             rows = rows if every or folder is None else SETS[name].thin(rows)
@@ -75,13 +81,22 @@ def cases(
                 found.append(SETS[name].case(replace(row, cells={**row.cells, "dataset": name})))
     if not found:
         raise GpusimError(f"{folder}: no rows are left to predict. Try --all or --flagged.")
+    if skipped := total - len(found):
+        _log.info("Left out %d of the tables' %d rows; --all --flagged keeps them.", skipped, total)
     return select(found, gpus=gpus, kernels=kernels)
 
 
 def select(found: list[Case], gpus: Sequence[str] = (), kernels: Sequence[str] = ()) -> list[Case]:
     """The cases on these GPUs and of these kernels. A name that matches nothing is an error."""
+    known = {name.lower() for case in found for name in (case.device, case.gpu)}
+    gpus = [gpus] if isinstance(gpus, str) else gpus
+    gpus = [each if each.lower() in known or "*" in each else _board(each) for each in gpus]
     found = chosen(found, gpus, "GPU", lambda case: [case.device, case.gpu])
     return chosen(found, kernels, "kernel", _kernel_names)
+
+
+def _board(name: str) -> str:
+    return board_named(name, boards()) or name
 
 
 def _kernel_names(case: Case) -> list[str]:

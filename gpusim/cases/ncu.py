@@ -1,12 +1,13 @@
 """Nsight Compute's CSV: the details page and the raw page."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
 
 from gpusim.cases.case import Record
-from gpusim.cases.table import Row, decimal_mark, key
+from gpusim.cases.table import Row, decimal_mark, key, left_out
 from gpusim.frontends.build import Build
 from gpusim.frontends.mangling import plain_name
 from gpusim.launch.sizes import Size
@@ -22,6 +23,7 @@ _TO_MHZ = {f"{p}hz": size / 1e6 for p, size in _PREFIXES.items()}
 _TO_MHZ |= {f"cycle_{name}": 1 / size for name, size in _TO_US.items()}
 _TO_BYTES = {f"{p}byte{per}": size for p, size in _PREFIXES.items() for per in ("", "_block")}
 _TO_COUNT = dict.fromkeys(("", "sector", "request", "register_thread"), 1.0)
+_TO_PLAIN = dict.fromkeys(("", "sm"), 1.0)
 _TO_SHARE = {"": 0.01}  # "%" has no letters
 
 #: Nsight Compute prints these as whole numbers, so a mark in one can only group its digits.
@@ -31,6 +33,8 @@ _DURATION = ("gpu__time_duration.sum", "Duration")
 _CLOCK = ("gpc__cycles_elapsed.avg.per_second", "sm__cycles_elapsed.avg.per_second", "SM Frequency")
 _SHARED = ("launch__shared_mem_per_block_dynamic", "Dynamic Shared Memory Per Block")
 _REGISTERS = ("launch__registers_per_thread", "Registers Per Thread")
+_SMS = ("device__attribute_multiprocessor_count", "launch__sm_count")
+_BUS = ("device__attribute_global_memory_bus_width", "device__attribute_memory_clock_rate")
 _L2_READS = "lts__t_sectors_srcunit_tex_op_read{}.sum"
 _GLOBAL = "l1tex__t_{}_pipe_lsu_mem_global_op_{}.sum"
 
@@ -95,7 +99,8 @@ class _Profile:
         if self.row.get(f"{name}_size"):
             return self.row.shape(f"{name}_size")
         sizes = {axis: self.text(f"launch__{name}_dim_{axis}") for axis in "xyz"}
-        return tuple(map(Row(self.row.place, sizes).integer, sizes)) if sizes["x"] else None
+        cells = Row(self.row.place, sizes, decimal=None)
+        return tuple(map(cells.integer, sizes)) if sizes["x"] else None
 
 
 def is_header(keys: list[str]) -> bool:
@@ -106,8 +111,8 @@ def is_header(keys: list[str]) -> bool:
 
 def records(rows: Sequence[Row], decimal: str | None) -> list[Record]:
     """A record for each launch. `decimal` is the decimal mark, or None to find it."""
-    is_details = any("metric_name" in row.cells for row in rows)
-    profiles = list(_details(rows) if is_details else _raw(rows))
+    pages = groupby(rows, lambda row: "metric_name" in row.cells)  # of files that were joined
+    profiles = [each for is_details, page in pages for each in _PAGES[is_details](page)]
     decimal = decimal or decimal_mark(
         metric.text
         for profile in profiles
@@ -117,27 +122,45 @@ def records(rows: Sequence[Row], decimal: str | None) -> list[Record]:
     return [_record(profile, decimal) for profile in profiles]
 
 
-def _details(rows: Sequence[Row]) -> Iterator[_Profile]:
-    """The details page has a row for each metric of each launch."""
-    profiles: dict[tuple[str, ...], _Profile] = {}
+def _details(rows: Iterable[Row]) -> Iterator[_Profile]:
+    """The details page has a row for each metric of each launch.
+
+    Launches of two runs may have the same IDs, so a first metric or a duration that comes again
+    starts another launch.
+    """
+    profiles: list[_Profile] = []
+    latest: dict[tuple[str, ...], tuple[_Profile, set[tuple[str, str]]]] = {}
     for row in rows:
-        if row.get("metric_name"):  # the rows of rules have none
-            value = row.get("metric_value") or row.get("average")
-            metric = _Metric(row.place, value, row.get("metric_unit"))
-            profile = profiles.setdefault(tuple(map(row.get, _LAUNCH)), _Profile(row))
-            profile.metrics.setdefault(key(_LABEL.sub(r"\1", row["metric_name"])), metric)
-    yield from profiles.values()
+        if not row.get("metric_name"):
+            if not row.get("rule_name"):
+                left_out(row.place, "it names no metric")
+            continue
+        launch, name = tuple(map(row.get, _LAUNCH)), _LABEL.sub(r"\1", row["metric_name"])
+        entry = row.get("section_name"), name
+        if launch not in latest or entry in latest[launch][1]:
+            profiles.append(_Profile(row))
+            latest[launch] = profiles[-1], {entry}
+        profile, once = latest[launch]
+        once.update([entry] if name in _DURATION else ())
+        value = row.get("metric_value") or row.get("average")
+        profile.metrics.setdefault(key(name), _Metric(row.place, value, row.get("metric_unit")))
+    yield from profiles
 
 
-def _raw(rows: Sequence[Row]) -> Iterator[_Profile]:
+def _raw(rows: Iterable[Row]) -> Iterator[_Profile]:
     """The raw page has a row of units, and then a row for each launch."""
     units: Mapping[str, str] = {}
     for row in rows:
+        cells = row.cells.items()
         if row.get("kernel_name"):
-            cells = row.cells.items()
             yield _Profile(row, {n: _Metric(row.place, t, units.get(n, "")) for n, t in cells})
-        elif not row.get("id"):
+        elif row.get("id") or any(text[:1].isdigit() for _, text in cells):
+            left_out(row.place, "it names no kernel")
+        else:
             units = row.cells
+
+
+_PAGES = {True: _details, False: _raw}
 
 
 def _shared_bytes(profile: _Profile, decimal: str | None) -> int:
@@ -156,6 +179,13 @@ def _l2_hit_rate(profile: _Profile, decimal: str | None) -> float | None:
         profile.value([_L2_READS.format(part)], _TO_COUNT, decimal) for part in ("_lookup_hit", "")
     )
     return hits / reads if reads and hits is not None else None
+
+
+def _hardware(profile: _Profile, decimal: str | None) -> dict[str, float]:
+    """The device fields that tell apart boards which the driver calls by one name."""
+    sms, bits, khz = (profile.value(n, _TO_PLAIN, decimal) for n in (_SMS, _BUS[:1], _BUS[1:]))
+    fields = {"sm.count": sms, "dram.bandwidth_gb_s": bits and khz and 2 * khz * bits / 8e6}
+    return {name: value for name, value in fields.items() if value}
 
 
 def _record(profile: _Profile, decimal: str | None) -> Record:
@@ -179,6 +209,7 @@ def _record(profile: _Profile, decimal: str | None) -> Record:
         time_us=time_us,
         device=profile.text("device__attribute_display_name"),
         clock_mhz=round(clock_mhz) if clock_mhz else "base",
+        hardware=_hardware(profile, decimal),
         counters={name: value for name, value in counters.items() if value is not None},
         labels={"id": row["id"]} if row.get("id") else {},
     )

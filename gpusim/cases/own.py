@@ -1,26 +1,25 @@
 """Cases from a user's own file of measurements."""
 
-import re
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from gpusim._util.grouping import grouped
 from gpusim.cases import ncu, plain
 from gpusim.cases.case import Case, CaseLaunch, Record
 from gpusim.cases.catalog import select
-from gpusim.cases.table import read_rows, read_text
-from gpusim.devices import device, names
+from gpusim.cases.table import left_out, read_rows, read_text
+from gpusim.devices import device
 from gpusim.errors import GpusimError, inside
 from gpusim.frontends.build import Build
 from gpusim.launch.launch import Launch, keyed
 from gpusim.launch.sizes import axes
 
-#: The driver's names that do not become gpusim's by dropping the brand or the memory size.
-_DRIVER_NAMES = {
-    "nvidia-h100-80gb-hbm3": "h100-sxm",
-    "nvidia-rtx-6000-ada-generation": "rtx-6000-ada",
-}
+#: How far a profile's figure may be from the device's. Vendors overclock memory by a few percent.
+_TOLERANCES = {"sm.count": 0.0, "dram.bandwidth_gb_s": 0.1}
 _GIVEN = {"device", "grid", "block", "shared", "registers", "cache", "timing", "args", "defines"}
 
 
@@ -50,8 +49,7 @@ def own_cases(
     path = Path(path)
     records = read_records(path, decimal, needs_times)
     if launches:
-        described = {_identity(each): each for each in read_records(Path(launches), None)}
-        records = [_completed(record, described.get(_identity(record))) for record in records]
+        records = _all_completed(records, read_records(Path(launches), decimal, needs_times=False))
     kernel = kernels[0] if len(kernels) == 1 else None
     records = [
         _overridden(record, Build(source and Path(source), kernel), given) for record in records
@@ -99,13 +97,37 @@ def _identity(record: Record) -> tuple[object, ...]:
     return record.build.kernel, *shapes
 
 
-def _completed(record: Record, described: Record | None) -> Record:
-    if described is None:
-        return record
+def _all_completed(records: Sequence[Record], described: Sequence[Record]) -> list[Record]:
+    """Rows that differ only in what a profile lacks go to its launches in order."""
+    found = list(records)
+    places = grouped(range(len(records)), lambda at: _identity(records[at]))
+    for identity, rows in grouped(described, _identity).items():
+        matches = places.get(identity, [])
+        if not matches:
+            for row in rows:
+                left_out(row.place, "the profile has no launch with its kernel, grid and block")
+        elif all(_supplied(row) == _supplied(rows[0]) for row in rows):
+            rows = rows[:1] * len(matches)
+        elif len(rows) != len(matches):
+            raise GpusimError(
+                f"{rows[-1].place}: {len(rows)} rows have this kernel, grid and block, and the"
+                f" profile has {len(matches)}. Keep one row, or one for each launch, in order."
+            )
+        for at, row in zip(matches, rows, strict=False):
+            found[at] = _completed(records[at], row)
+    return found
+
+
+def _supplied(described: Record) -> tuple[object, ...]:
+    return described.build, described.args, described.device
+
+
+def _completed(record: Record, described: Record) -> Record:
     (source, kernel, defines), other = record.build, described.build
     build = Build(source or other.source, kernel, {**other.defines, **defines})
     args = keyed(described.args) | keyed(record.args)
-    return replace(record, build=build, args=args, device=described.device or record.device)
+    named: dict[str, Any] = {"device": described.device, "hardware": {}} if described.device else {}
+    return replace(record, build=build, args=args, **named)
 
 
 def _overridden(record: Record, named: Build, given: Mapping[str, Any]) -> Record:
@@ -115,7 +137,8 @@ def _overridden(record: Record, named: Build, given: Mapping[str, Any]) -> Recor
     args = keyed(record.args) | keyed(changes.get("args"))
     changes["args"] = {int(key) if str(key).isdecimal() else key: v for key, v in args.items()}
     build = Build(named.source or source, kernel or named.kernel, defines)
-    return replace(record, build=build, **changes)
+    hardware = {} if "device" in changes else record.hardware  # the user's choice needs no check
+    return replace(record, build=build, hardware=hardware, **changes)
 
 
 def _case(record: Record, path: Path) -> Case:
@@ -146,20 +169,20 @@ def _case(record: Record, path: Path) -> Case:
     )
 
 
-def shipped_name(text: str) -> str | None:
-    """The board that `text` names, perhaps as the driver does: NVIDIA GeForce RTX 3080."""
-    name = "-".join(text.lower().replace("_", " ").split())
-    name = re.sub(r"^(nvidia-)?(geforce-)?", "", _DRIVER_NAMES.get(name, name))
-    candidates = (name, name.removeprefix("tesla-"), re.sub(r"^tesla-|-\d+gb$", "", name))
-    return next((each for each in candidates if each in names()), None)
-
-
 def _device_name(record: Record) -> str:
     if not record.device:
         raise GpusimError(f"{record.place}: the file does not name the GPU. Give --device.")
     if record.device.lower().endswith(".toml"):
         return record.device
     try:
-        return shipped_name(record.device) or device(record.device).name
+        board = device(record.device)
     except GpusimError as error:
         raise GpusimError(f"{record.place}: {error} Give the right one with --device.") from None
+    for name, measured in record.hardware.items():
+        if not math.isclose(measured, own := attrgetter(name)(board), rel_tol=_TOLERANCES[name]):
+            raise GpusimError(
+                f"{record.place}: this {record.device} has {name} = {measured:.0f}, and"
+                f" {board.name} has {own:.0f}, so it is another board of that name. Give a device"
+                f" file with --device, or --device {board.name} --set {name}={measured:.0f}."
+            )
+    return board.name

@@ -5,10 +5,9 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import fmean
 
 from gpusim.cases.case import TIMINGS, TOTALS, Record
-from gpusim.cases.table import Row, decimal_mark
+from gpusim.cases.table import Row, decimal_mark, groups_thousands, left_out
 from gpusim.frontends.build import Build
 from gpusim.frontends.mangling import plain_name
 
@@ -20,7 +19,9 @@ _COLUMNS = (
     *("format", "source", "kernel", "device", "grid", "block", "shared", "registers", "args"),
     *("defines", "cache", "timing", "sm_clock_mhz", *_TIMES_US, *_COUNTERS),
 )
-_DESCRIBING = ("source", "kernel", "device", "grid", "block", "args")
+_COUNTS = ("shared", "registers", *_COUNTERS)
+_NEEDED = ("source", "kernel", "device", "grid", "block")
+_DESCRIBING = (*_NEEDED, "args")
 _SUMMARY = re.compile(r"(?i)(grand |sub-? ?)?(totals?|sum|average|avg|mean|median|min|max)\W*")
 
 
@@ -37,32 +38,39 @@ def is_launch_header(keys: list[str]) -> bool:
 def records(rows: Sequence[Row], decimal: str | None) -> list[Record]:
     """A record for each row. `decimal` is the decimal mark, or None to find it."""
     numbers = [row.get(name) for row in rows for name in (*_TIMES_US, "sm_clock_mhz")]
+    decimal = decimal or decimal_mark(numbers, (row.get(n) for row in rows for n in _COUNTS))
     # The format's own mark is the point, so only a comma leaves room for doubt.
-    decimal = decimal or decimal_mark(numbers) or (None if "," in "".join(numbers) else ".")
+    decimal = decimal or (None if "," in "".join(numbers) else ".")
     if rows:
         _check_columns(rows[0])
-    rows = [replace(row, decimal=decimal) for row in rows]
+    is_grouping = groups_thousands(rows)
+    rows = [replace(row, decimal=decimal, is_grouping=is_grouping) for row in rows]
     launches = [row for row in rows if not _summary_label(row)]
-    return [_record(row) for row in rows if not _is_summary(row, launches)]
+    filled = [name for name in _NEEDED if launches and all(each.get(name) for each in launches)]
+    found = []
+    for row in rows:
+        if _is_summary(row, filled):
+            left_out(row.place, f"'{_summary_label(row)}' is a summary, not a launch")
+        else:
+            found.append(_record(row))
+    return found
 
 
 def _summary_label(row: Row) -> str:
-    first = next(filter(None, row.cells.values()))
+    first = next(filter(None, row.cells.values()), "")
     return first if _SUMMARY.fullmatch(first) else ""
 
 
-def _is_summary(row: Row, launches: Sequence[Row]) -> bool:
+def _is_summary(row: Row, filled: Sequence[str]) -> bool:
     """A spreadsheet's row of totals. A kernel may be called `sum`, so a label is not enough.
 
-    The row also lacks something that every launch has, or its time is their sum or their mean.
+    The row also lacks a column that all launches have `filled`. Its time shows nothing.
     """
-    if not (label := _summary_label(row)) or not launches:
+    if not (label := _summary_label(row)):
         return False
-    cells = {name: text for name, text in row.cells.items() if text != label or name == "kernel"}
-    if any(not cells.get(n) and all(each.get(n) for each in launches) for n in _DESCRIBING):
+    if label == row.get("kernel") and not label.isidentifier():
         return True
-    times_us = [_time_us(each) for each in launches]
-    return any(math.isclose(_time_us(row), of(times_us), rel_tol=1e-3) for of in (sum, fmean))
+    return any(not row.get(name) or (row[name] == label and name != "kernel") for name in filled)
 
 
 def _time_us(row: Row) -> float:
@@ -70,7 +78,7 @@ def _time_us(row: Row) -> float:
     if not names:
         return math.nan
     name = next(filter(row.get, names), names[0])
-    return row.positive(name) * _TIMES_US[name]
+    return row.time_us(name, _TIMES_US[name])
 
 
 def _check_columns(row: Row) -> None:
@@ -105,7 +113,10 @@ def _record(row: Row) -> Record:
 
 def _clock_mhz(row: Row) -> float | str | None:
     text = row.get("sm_clock_mhz").lower()
-    return (text or None) if text in ("", "base") else row.positive("sm_clock_mhz", whole=True)
+    if text in ("", "base"):
+        return text or None
+    # No GPU runs at 1.410 MHz, or at 705,500.
+    return row.positive("sm_clock_mhz", whole=text[1:2] in (".", ","))
 
 
 def _choice(row: Row, column: str, choices: Sequence[str]) -> str:

@@ -176,8 +176,8 @@ def _read(row: Row) -> Sample:
             raise row.error(f"{name} is '{row[name]}'. It must be one of {', '.join(choices)}.")
     return Sample(
         **texts,
-        time_us=row.positive("time_us") if row.get("time_us") else None,
-        simulated_us=row.positive("simulated_us"),
+        time_us=row.time_us("time_us") if row.get("time_us") else None,
+        simulated_us=row.time_us("simulated_us"),
         overhead_us=row.number("overhead_us"),
         features={name: row.number(name) for name in FEATURES},
     )

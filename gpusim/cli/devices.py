@@ -30,7 +30,9 @@ def devices(name: str | None, changes: dict[str, str], as_json: bool) -> None:
         boards = sorted(map(gpusim.device, names()), key=lambda board: board.compute_capability)
         show_result(as_json, list(map(_as_data, boards)), [board_table(boards)])
         return
-    device = gpusim.device(name).replace(changes)
+    device = gpusim.device(name)
+    if changes:  # a file whose latencies contradict each other is still shown
+        device = device.replace(changes)
     data = _as_data(device) | {
         "origins": {field: to_builtins(device.origins[field]) for field in fields(device)},
         "meanings": {field: describe(field) for field in fields(device)},

@@ -33,14 +33,14 @@ def table_of(
     from gpusim.characterize import table
     from gpusim.report.text import printable
 
-    if table.is_feature_table(path):
-        if changes or any(choice.values()):
-            raise GpusimError(
-                f"{path} has features already, so no option can choose or change its launches; "
-                "give such options to `gpusim features`"
-            )
-        return table.read_table(path)
     with progress_shown():
+        if table.is_feature_table(path):
+            if changes or any(choice.values()):
+                raise GpusimError(
+                    f"{path} has features already, so no option can choose or change its "
+                    "launches; give such options to `gpusim features`"
+                )
+            return table.read_table(path)
         cases = chosen_cases(path, needs_times, **choice)
         found = table.feature_table(cases, changes, jobs)
     for line in found.refused:

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from gpusim.devices.latencies import l2_hit_cycles
 from gpusim.devices.schema import FIELDS, checked
 from gpusim.devices.spec import Device, Origin, l2_cycle
 from gpusim.errors import GpusimError
@@ -108,12 +109,16 @@ def _latencies_at(old: Values, clock_mhz: float) -> dict[str, float]:
     old_mhz, clocks = old["sm.clock_mhz"], [old[name] for name in _L2_CLOCK]
     before, after = l2_cycle(old_mhz, *clocks), l2_cycle(clock_mhz, *clocks)
     new_near, new_far = near * ((1 + after) / (1 + before)), far * (after / before)
-    on_chip_us = (near + far * (1 - 1 / partitions) + path * before) / old_mhz
-    new_on_chip_us = (new_near + new_far * (1 - 1 / partitions) + path * after) / clock_mhz
+    hit_ns = 1000 * l2_hit_cycles(near, far, partitions) / old_mhz
+    new_hit_ns = 1000 * l2_hit_cycles(new_near, new_far, partitions) / clock_mhz
+    # The path is an estimate, and may exceed all that a miss adds. It cannot save more than that.
+    added_ns = old["dram.latency_ns"] - hit_ns
+    path_ns = 1000 * path * (after / clock_mhz - before / old_mhz)
+    new_added_ns = max(added_ns + path_ns, min(added_ns, 0.0))
     return {
         "l2.latency_cycles": new_near,
         "l2.far_cycles": new_far,
-        "dram.latency_ns": max(old["dram.latency_ns"] + 1000 * (new_on_chip_us - on_chip_us), 0.0),
+        "dram.latency_ns": max(new_hit_ns + new_added_ns, 0.0),
     }
 
 

@@ -10,6 +10,7 @@ import msgspec
 
 from gpusim._util import toml_files
 from gpusim._util.paths import data_folder
+from gpusim.devices.boards import board_named
 from gpusim.devices.changes import Draft, Layer
 from gpusim.devices.schema import FIELDS, field_name, suggestion
 from gpusim.devices.spec import FALLBACKS, Device, Origin
@@ -43,7 +44,7 @@ def names() -> list[str]:
 
 
 def device(which: str | os.PathLike[str] | Device) -> Device:
-    """A shipped board by name, in any letter case, or the device that a TOML file describes."""
+    """A shipped board by its own name or its driver's, or the device that a TOML file describes."""
     if isinstance(which, Device):
         return which
     if not isinstance(which, str | os.PathLike):
@@ -69,13 +70,13 @@ def _is_path(text: str) -> bool:
 
 
 def _known(text: str, known: list[str]) -> str:
-    name = "-".join(text.lower().replace("_", " ").split())
-    if name not in known:
-        raise GpusimError(
-            f"unknown device {text!r}.{suggestion(name, known)}"
-            " `gpusim devices` lists the names, and a file's name must end in .toml."
-        )
-    return name
+    if name := board_named(text, known):
+        return name
+    near = suggestion("-".join(text.lower().replace("_", " ").split()), known)
+    raise GpusimError(
+        f"unknown device {text!r}.{near} `gpusim devices` lists the names. Other hardware needs"
+        " a device file, whose name must end in .toml."
+    )
 
 
 def _load(path: Path) -> Device:

@@ -6,16 +6,23 @@ from operator import attrgetter
 from typing import Any
 
 from gpusim.devices import files
+from gpusim.devices.boards import board_named
 from gpusim.devices.changes import Draft, is_base
+from gpusim.devices.latencies import check_order
 from gpusim.devices.schema import by_field, checked, fields, suggestion
 from gpusim.devices.spec import Device, Origin
 from gpusim.errors import GpusimError
 
-_MULTIPLE = re.compile(r"(\d{1,20}\.?\d*|\.\d+)\s*x")
+_MULTIPLE = re.compile(r"(\d{1,20}(?:\.\d*)?|\.\d+)\s*x")
 
 
 def replace(device: Device, changes: Mapping[str, object]) -> Device:
     """A copy of `device` with `changes`, which are written as for ``--set``."""
+    return check_order(changed(device, changes))
+
+
+def changed(device: Device, changes: Mapping[str, object]) -> Device:
+    """Like `replace`, but its latencies may be out of order, as they are between two changes."""
     origin = Origin(kind="assumed", source="set by the user")
     draft = Draft(fields(device), dict(device.origins))
     draft.apply({name: (value, origin) for name, value in resolve(device, changes).items()})
@@ -37,7 +44,7 @@ def resolve(
         boards = files.names() if isinstance(value, str) and text[:1].isalpha() else []
         if isinstance(value, Device):
             value = attrgetter(name)(value)
-        elif text in boards or text.endswith(".toml"):
+        elif board_named(text, boards) or text.endswith(".toml"):
             value = attrgetter(name)((load or files.device)(str(value).strip()))
         elif (factor := _MULTIPLE.fullmatch(text)) and type(own) in (int, float):
             # Rounding to nine decimals makes 1.1 times 3 come to 3.3.

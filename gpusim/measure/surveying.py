@@ -8,7 +8,8 @@ from functools import partial
 from gpusim import devices
 from gpusim._util import progress
 from gpusim.cases.catalog import chosen
-from gpusim.cases.own import shipped_name
+from gpusim.devices.boards import board_named
+from gpusim.devices.overrides import changed
 from gpusim.devices.schema import FIELDS
 from gpusim.errors import GpusimError
 from gpusim.frontends.build import KernelLaunch
@@ -43,7 +44,7 @@ class Survey:
     def device(self) -> devices.Device:
         """The parent, with those fields."""
         values = {name: reading.value for name, reading in self.changes.items()}
-        return devices.device(self.parent).replace(values)
+        return changed(devices.device(self.parent), values)
 
 
 def survey(backend: Backend, parent: str | None = None, only: Sequence[str] = ()) -> Survey:
@@ -88,7 +89,7 @@ def _nearest_board(gpu: Identity) -> str:
             abs(board.dram.bandwidth_gb_s - gpu.facts["dram.bandwidth_gb_s"]),
         )
 
-    return shipped_name(gpu.name) or min(devices.names(), key=distance)
+    return board_named(gpu.name, devices.names()) or min(devices.names(), key=distance)
 
 
 def _attempt(tasks: Mapping[str, Callable[[], None]]) -> dict[str, str]:
@@ -118,7 +119,7 @@ def _probe(found: Survey, bench: Bench, probe: Probe) -> None:
     for name, value, method in probe(bench):
         reading = Reading(name, value and float(f"{value:.4g}"), method)
         if name in FIELDS and value is not None:
-            bench.device = bench.device.replace({name: reading.value})
+            bench.device = changed(bench.device, {name: reading.value})
         found.readings.append(reading)
 
 

@@ -6,6 +6,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 from gpusim.devices import Device, DeviceLike, device
+from gpusim.devices.latencies import contradiction
+from gpusim.devices.overrides import changed
 from gpusim.lower.by_hand import Operation, Unit, Warps
 
 Program = Sequence[Warps]
@@ -38,10 +40,12 @@ def devices(
 ) -> st.SearchStrategy[Device]:
     """Boards cut down so far that a tiny program fills their SMs, caches and DRAM.
 
-    ``fields`` gives strategies for more fields, or for those that are varied already.
+    ``fields`` gives strategies for more fields, or for those that are varied already. Draws
+    in which a miss would be faster than a hit are skipped.
     """
     changes = st.fixed_dictionaries({**_FIELDS, **(fields or {})})
-    return st.builds(Device.replace, st.sampled_from(parents).map(device), changes)
+    drawn = st.builds(changed, st.sampled_from(parents).map(device), changes)
+    return drawn.filter(lambda each: not contradiction(each))
 
 
 @st.composite

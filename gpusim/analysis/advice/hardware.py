@@ -1,9 +1,11 @@
 """Which fields of a device are worth trying, and what twice as good means for each."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 
+from gpusim.devices.latencies import least
 from gpusim.devices.schema import field_name, fields
 from gpusim.devices.spec import Device
 from gpusim.errors import GpusimError
@@ -54,9 +56,12 @@ def likely_fields(result: Prediction, device: Device) -> Iterator[str]:
 
 
 def upgraded(device: Device, field: str) -> Device:
-    """The device with a delay halved, or any other field doubled."""
+    """The device with a delay halved, though a miss stays as slow as a hit, or a field doubled."""
     name = field_name(field)
     value = fields(device)[name]
     if type(value) not in (int, float) or not value:
         raise GpusimError(f"--field {name}: it is {value}, which cannot be doubled; choose another")
-    return device.replace({name: value / 2 if name.endswith(("_cycles", "_ns")) else value * 2})
+    if not name.endswith(("_cycles", "_ns")):
+        return device.replace({name: value * 2})
+    floor = least(device, name)
+    return device.replace({name: value / 2 if value / 2 >= floor else min(math.ceil(floor), value)})

@@ -17,19 +17,14 @@ class Family(NamedTuple):
     size: int
     keys: str = "n"  # the arguments that are n
 
-    @property
-    def kind(self) -> str:
-        """Copies and matrix products have a target of their own."""
-        if self.source == "sgemm" or "matmul" in self.kernel.lower().replace("rix", ""):
-            return "matmul"
-        return "copy" if self.kernel.startswith("copy") else "other"
-
     def formula(self, device: str | None = None) -> gpusim.Formula:
         """The closed form."""
-        return gpusim.formula(**self._options(device, self.launch), symbols={"n": self.keys})
+        options = self._options(device, self.launch)
+        return gpusim.formula(**options, symbols={"n": self.keys}, at={"n": self.size})
 
-    def simulated_us(self, size: int, device: str | None = None) -> float:
+    def simulated_us(self, sizes: dict[str, int], device: str | None = None) -> float:
         """The simulator's time at one size."""
+        size = sizes["n"]
         args = {key: size for key in self.keys.split(",") if key != "grid"} | self.launch.args
         launch = replace(self.launch, args=args).resolved(n=size)
         return gpusim.predict(**self._options(device, launch)).time_us

@@ -1,46 +1,69 @@
 """Closed forms against the simulator: ``python -m benchmarks.formula [--device NAME] [KERNEL]...``
 
-Every kernel is compared at about the size at which it was measured. Copies and matrix products
-are also compared at sizes from a few microseconds up to 16 times the largest that was traced.
+Each kernel is asked about at one size. A formula that is shown is then compared where it was
+checked, and at sizes that it has not seen: between the checks, and far beyond them.
 """
 
 import argparse
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from statistics import median
 
 import numpy as np
 
 import gpusim
+from benchmarks import awkward
+from benchmarks.awkward import Question
 from benchmarks.families import FAMILIES, Family
 from benchmarks.measuring import SECONDS, call, hardware, heading, row
+from gpusim.analysis.formula.checking import LIMIT
 
 POINTS = 1_000_000
-TARGET = 0.15
+GROUPS = {"validation": FAMILIES, "developed": awkward.DEVELOPED, "fresh": awkward.FRESH}
+OUTCOMES = "in its sizes", "at one size", "refused"
+UNSEEN = {"between": (3 / 4, 3 / 2), "beyond": (8,)}
+"""The multiples of each size, by where they lie from the checks."""
 
 
-def sizes(family: Family, formula: gpusim.Formula) -> list[int]:
-    """The sizes of a sweep, for the kinds of kernel that have one."""
-    if family.kind == "other":
-        return []
-    if "," in family.launch.grid:
-        largest = 16 * max(each["n"] for each in formula.traced)
-        return [size for size in (256, 1024, 4096, largest) if size != family.size]
-    return [1 << 12, 1 << 16, 1 << 20, 1 << 27]
+def scaled(sizes: dict[str, int], factors: tuple[float, ...]) -> Iterator[dict[str, int]]:
+    """Each size in turn, times each factor."""
+    for name, size in sizes.items():
+        yield from ({**sizes, name: math.ceil(size * factor)} for factor in factors)
 
 
-def compare(family: Family, device: str | None, differences: dict[str, list[float]]) -> float:
-    """Print one kernel's row, and note its differences. Returns the CPU time of the derivation."""
-    simulated_us = family.simulated_us(family.size, device)  # this also compiles the kernel
-    formula, cost = call(lambda: family.formula(device))
-    usual = float(formula(n=family.size)) / simulated_us - 1
-    swept = [
-        float(formula(n=n)) / family.simulated_us(n, device) - 1 for n in sizes(family, formula)
-    ]
-    differences["all, at the measured size"].append(usual)
-    differences[f"{family.kind}, at every size"] += [usual, *swept] * bool(swept)
-    name = f"{family.source} {family.kernel}, {formula.device}"
-    row(name, f"{usual:+.1%}", " ".join(f"{each:+.0%}" for each in swept), cost)
-    return cost.cpu_s
+def differences(
+    case: Family | Question, formula: gpusim.Formula, device: str | None
+) -> dict[str, list[float]]:
+    """How far a formula is from the simulator, at each kind of size."""
+    found = {"checked": [each.difference for each in formula.checks]}
+    for kind, factors in UNSEEN.items():
+        found[kind] = []
+        for sizes in scaled(dict(formula.sizes), factors):
+            try:
+                found[kind].append(float(formula(**sizes)) / case.simulated_us(sizes, device) - 1)
+            except gpusim.GpusimError:  # the kernel cannot run at that size
+                continue
+    return found
+
+
+def compare(
+    case: Family | Question, device: str | None
+) -> tuple[str, dict[str, list[float]], float]:
+    """Print one kernel's row. Returns its outcome, its differences and its CPU time."""
+
+    def attempt() -> gpusim.Formula | None:
+        try:
+            return case.formula(device)
+        except gpusim.NoClosedForm:
+            return None
+
+    formula, cost = call(attempt)
+    outcome = OUTCOMES[2 if formula is None else bool(formula.reason)]
+    found = differences(case, formula, device) if formula else {}
+    cells = (" ".join(f"{x:+.0%}" for x in found.get(kind, ())) for kind in ("checked", *UNSEEN))
+    row(f"{case.source} {case.kernel}", outcome, *cells, cost)
+    return outcome, found, cost.cpu_s
 
 
 def design_points(device: str | None) -> None:
@@ -56,27 +79,41 @@ def design_points(device: str | None) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", help="in place of the one that each kernel was measured on")
-    parser.add_argument("kernels", nargs="*", help="kernels, source files, copy or matmul")
+    parser.add_argument("--device", help="in place of each kernel's own")
+    parser.add_argument("kernels", nargs="*", help=f"kernels, source files, or {', '.join(GROUPS)}")
     options = parser.parse_args()
-    chosen = [
-        each
-        for each in FAMILIES
-        if not options.kernels or {each.kernel, each.source, each.kind} & set(options.kernels)
-    ]
     print(hardware())
-    heading("kernel", "difference", "at other sizes", f"derived in, {SECONDS}")
-    differences: dict[str, list[float]] = defaultdict(list)
-    times_s = [compare(each, options.device, differences) for each in chosen]
-    heading("kernels", "launches", "median difference", f"within {TARGET:.0%}", "worst")
-    for name, group in differences.items():
-        if sized := [abs(each) for each in group]:
-            within = sum(each <= TARGET for each in sized)
-            row(name, len(group), f"{median(sized):.1%}", within, f"{max(group, key=abs):+.0%}")
+    heading("kernel", "formula", "checked", *UNSEEN, f"derived in, {SECONDS}")
+    outcomes: dict[str, Counter[str]] = defaultdict(Counter)
+    pooled: dict[tuple[str, str], list[float]] = defaultdict(list)
+    times_s = []
+    for group, cases in GROUPS.items():
+        for case in cases:
+            if not options.kernels or {case.kernel, case.source, group} & set(options.kernels):
+                outcome, found, cpu_s = compare(case, options.device)
+                outcomes[group][outcome] += 1
+                times_s.append(cpu_s)
+                for kind, each in found.items():
+                    pooled[group, kind] += each
+    summarise(outcomes, pooled)
     print(
         f"\nDerived in {median(times_s):.1f} CPU s at the median, and {max(times_s):.1f} at most."
     )
     design_points(options.device)
+
+
+def summarise(
+    outcomes: dict[str, Counter[str]], pooled: dict[tuple[str, str], list[float]]
+) -> None:
+    """Print the tables of docs/formula.md."""
+    heading("kernels", *OUTCOMES)
+    for group, counted in outcomes.items():
+        row(group, *(counted[each] for each in OUTCOMES))
+    heading("kernels, sizes", "launches", "median difference", f"within {LIMIT:.0%}", "worst")
+    for names, group in pooled.items():
+        if sized := [abs(each) for each in group]:
+            within, worst = sum(each <= LIMIT for each in sized), max(group, key=abs)
+            row(", ".join(names), len(group), f"{median(sized):.1%}", within, f"{worst:+.0%}")
 
 
 if __name__ == "__main__":

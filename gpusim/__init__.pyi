@@ -4,7 +4,7 @@ from .analysis.advice import (
     advise as advise,
     diff as diff,
 )
-from .analysis.formula import Formula as Formula, formula as formula
+from .analysis.formula import Formula as Formula, NoClosedForm as NoClosedForm, formula as formula
 from .analysis.study import Sweep as Sweep, Workload as Workload, sweep as sweep, tune as tune
 from .analysis.study.kernel_tuner import simulated_gpu as simulated_gpu
 from .assumptions import Assumption as Assumption

@@ -32,16 +32,26 @@ def formula(at: dict[str, str], **given: Any) -> None:
 
     It is an expression in the arguments that --symbol names, and in the device's fields. FILE and
     the launch are given as for `gpusim predict`, but --grid and --arg may use the symbols.
+    A formula that is more than 20% from the simulator at the sizes checked is refused.
     """
     forms = [name for name in ("full", "latex", "numpy", "as_json") if given.pop(name)]
     if len(forms) > 1:
         raise GpusimError("give only one of --full, --latex, --numpy and --json")
     with progress_shown():
-        from gpusim.analysis.formula import derivation
+        from gpusim.analysis.formula import NoClosedForm, derivation
 
         request = Request(**given)
         sizes: Any = {name: int(text) if text.isdecimal() else text for name, text in at.items()}
-        derived = derivation.formula(*request.load(), at=sizes, **request.launch)
+        try:
+            derived = derivation.formula(*request.load(), at=sizes, **request.launch)
+        except NoClosedForm as refusal:
+            if forms == ["as_json"]:
+                show_json(refusal.to_dict())
+            raise
+    from gpusim.report.formula import COLUMNS, caveat, explanation
+
+    if derived.reason and forms in (["latex"], ["numpy"]):
+        click.echo(caveat(derived), err=True)
     match forms:
         case ["as_json"]:
             show_json(derived.to_dict())
@@ -50,6 +60,4 @@ def formula(at: dict[str, str], **given: Any) -> None:
         case ["numpy"]:
             click.echo(derived.numpy_source())
         case _:
-            from gpusim.report.formula import COLUMNS, explanation
-
             show(explanation(derived, is_full=bool(forms)), columns=COLUMNS)

@@ -1,13 +1,14 @@
 """A formula as text: what dominates, the equations with their values, and what would change it."""
 
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import sympy
 from rich.console import Group, RenderableType
 
 from gpusim.analysis.formula import Crossover, Formula
 from gpusim.analysis.formula.equations import FIELD_OF, needed
+from gpusim.analysis.formula.family import described
 from gpusim.analysis.formula.printing import readable
 from gpusim.expressions import Expression
 from gpusim.report.names import LIMITERS, Limiter
@@ -44,6 +45,7 @@ def explanation(formula: Formula, is_full: bool = False) -> Iterator[RenderableT
     """The report, part by part. Unless ``is_full``, it has only the regime that applies."""
     yield Group(*_verdict(formula))
     yield from sections(
+        _checks(formula),
         _bounds(formula),
         _sensitivity(formula, is_full),
         _crossovers(formula, is_full),
@@ -52,16 +54,28 @@ def explanation(formula: Formula, is_full: bool = False) -> Iterator[RenderableT
     )
 
 
+def caveat(formula: Formula) -> str:
+    """What must be said first of a formula that has a ``reason``."""
+    if not (sizes := formula.traced[0]):
+        return f"{formula.reason} So this formula holds only for this data."
+    return (
+        f"No closed form in {listed(list(sizes))} fits. {formula.reason} So this formula is in "
+        f"the device's fields alone, and holds only at {described(sizes)}."
+    )
+
+
 def _verdict(formula: Formula) -> Iterator[RenderableType]:
     limiter = formula.limiter()
-    at = f" at {_sizes(formula.sizes or formula.traced[0])}" * bool(formula.traced[0])
+    at = f" at {described(formula.sizes or formula.traced[0])}" * bool(formula.traced[0])
+    if at and formula.reason:
+        yield plain(caveat(formula), "bold")
     yield plain(
         f"{formula.kernel} takes {duration(float(formula()))} on {formula.device}{at}, "
         f"limited by {_LIMITERS[limiter].phrase}.",
         "bold",
     )
-    if formula.reason:
-        yield plain(f"{formula.reason} So this formula is in the device's fields alone.")
+    if formula.reason and not at:
+        yield plain(caveat(formula))
     for name in formula.sizes:
         power = formula.growth(name)
         growth = f"grows as {name}{f'**{power:g}' * (power != 1)}"
@@ -69,6 +83,19 @@ def _verdict(formula: Formula) -> Iterator[RenderableType]:
     dominant = sympy.factor_terms(sympy.expand_mul(formula.near(limiter)))
     yield plain("The dominant term, around this point:")
     yield from _hanging(f"  {limiter} (us)", readable(dominant))
+
+
+def _checks(formula: Formula) -> Iterator[RenderableType]:
+    rows = [
+        (
+            described(each.sizes) or "this launch",
+            duration(each.formula_us),
+            duration(each.simulated_us),
+            f"{each.difference:+.1%}",
+        )
+        for each in sorted(formula.checks, key=lambda each: each.simulated_us)
+    ]
+    yield table([words("Checked at"), *figures("formula", "simulator", "difference")], rows)
 
 
 def _bounds(formula: Formula) -> Iterator[RenderableType]:
@@ -159,13 +186,9 @@ def _quantity(name: str, value: float) -> str:
 
 def _basis(formula: Formula) -> Iterator[RenderableType]:
     if formula.sizes:
-        count, ends = len(formula.traced), listed([_sizes(formula.traced[at]) for at in (0, -1)])
+        count, ends = len(formula.traced), listed([described(formula.traced[at]) for at in (0, -1)])
         yield plain(f"The counts were fitted to {count} launches, between {ends}.")
     yield from assumed(formula.assumptions)
-
-
-def _sizes(sizes: Mapping[str, int]) -> str:
-    return ", ".join(f"{name}={size}" for name, size in sizes.items())
 
 
 def _number(value: Expression) -> str:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from gpusim._util.arrays import Array
 from gpusim.analysis.formula import printing
+from gpusim.analysis.formula.checking import Check
 from gpusim.analysis.formula.equations import FIELD_OF, Term, inlined, needed
 from gpusim.analysis.formula.family import Sizes
 from gpusim.analysis.formula.regimes import Crossover, crossovers, decided
@@ -48,7 +49,8 @@ class Formula:
     terms: Mapping[str, Term]  # each in the counts, the fields and the terms before it
     limiters: Mapping[str, Expression]  # the time that each would need alone
     traced: tuple[Sizes, ...]
-    reason: str | None  # why the counts are numbers, at the one traced size
+    reason: str | None = None  # why the counts are numbers, at the one traced size
+    checks: tuple[Check, ...] = ()  # against the simulator; the first is where it is explained
     assumptions: tuple[Assumption, ...]
 
     def __call__(self, **changes: ArrayLike) -> Array:
@@ -124,20 +126,24 @@ class Formula:
         steps = np.array(list(point.values()))[:, None] + 1j * _NUDGE * np.eye(len(point))
         return dict(zip(point, (time_us(*steps).imag / _NUDGE).tolist(), strict=True))
 
-    def growth(self, name: str) -> float:
-        """The exponent p for which the time grows asymptotically as the size to the power p."""
-        near, far = self(**{name: [_MOST_SIZE, 2 * _MOST_SIZE]})
+    def growth(self, name: str, term: str = "time_us") -> float:
+        """The exponent p for which the time, or a term, grows in the end as a size to the p."""
+        self._check(term, self.equations)
+        found = self._results({name: [_MOST_SIZE, 2 * _MOST_SIZE]})[term]
+        near, far = np.broadcast_to(found, 2)
         return round(math.log2(far / near), 1) + 0.0
 
     def crossovers(self, name: str, **changes: float) -> list[Crossover]:
         """The values of one size or field at which the limiter changes, in rising order.
 
-        Where wave quantisation makes two limiters alternate, only the last change is given.
+        Where wave quantisation makes two limiters alternate, only the last change is given. A size
+        is followed only as far as it was checked.
         """
         name, point = self._name(name), self._point(changes)
         low, high = float(point[name]) / _REACH, float(point[name]) * _REACH
         if name in self.sizes:
-            low, high = min(each[name] for each in self.traced), _MOST_SIZE
+            checked = [each.sizes[name] for each in self.checks]
+            low, high = min(checked), max(checked)
         elif name.endswith("_efficiency"):
             high = 1
         elif isinstance(self.values[name], int):
@@ -168,6 +174,7 @@ class Formula:
             }
 
         return {
+            "reason": self.reason,
             "time_us": printing.sympy_text(self.time_us),
             "values": dict(self.values),
             "sizes": dict(self.sizes),
@@ -181,7 +188,7 @@ class Formula:
             "latex": self.latex(),
             "numpy": self.numpy_source(),
             "traced": [dict(each) for each in self.traced],
-            "reason": self.reason,
+            "checks": [each.to_dict() for each in self.checks],
             "assumptions": list(map(str, self.assumptions)),
             "kernel": self.kernel,
             "device": self.device,

@@ -1,34 +1,65 @@
-"""Derive a kernel's formula: count a few launches, and put the counts into the equations."""
+"""Derive a kernel's formula, and keep it only if the simulator agrees with it."""
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import product, starmap
 from typing import SupportsIndex
 
-import sympy
-
 from gpusim import devices
-from gpusim.analysis.formula.closed_form import ALWAYS_SHOWN, Formula
-from gpusim.analysis.formula.counting import counts_of
-from gpusim.analysis.formula.equations import FIELD_OF, Term, model, needed, specialise
-from gpusim.analysis.formula.family import Family, Keys, Sizes, family
-from gpusim.analysis.formula.fitting import Fitted, fit_counts
-from gpusim.analysis.formula.polynomials import TOLERANCE, Fit
-from gpusim.assumptions import Assumption
-from gpusim.devices import DeviceLike
-from gpusim.devices.occupancy import allocated_shared_bytes, warp_registers
-from gpusim.devices.spec import l2_cycle
+from gpusim._util import progress
+from gpusim.analysis.formula.assembly import assembled, constant_counts, symbolic_counts
+from gpusim.analysis.formula.checking import LIMIT, Check, NoClosedForm, cause, neighbours
+from gpusim.analysis.formula.closed_form import Formula
+from gpusim.analysis.formula.counting import counts_of, instructions_of
+from gpusim.analysis.formula.equations import model
+from gpusim.analysis.formula.family import Family, Keys, Sizes, described, family
+from gpusim.analysis.formula.fitting import fits
+from gpusim.devices import Device, DeviceLike
 from gpusim.errors import GpusimError
-from gpusim.expressions import Expression
 from gpusim.frontends.binding import KernelLike, as_kernel
 from gpusim.launch.launch import Args, Launch
 from gpusim.launch.sizes import Shape, Size
-from gpusim.prediction.predict import Prepared, prepare
+from gpusim.prediction.predict import Prepared, predict, prepare
+from gpusim.ptx.idioms import blocks_cooperate
+from gpusim.ptx.kernel import Kernel
 from gpusim.ptx.modifiers import READS_MEMORY
 from gpusim.ptx.program import program_of
+from gpusim.result import Prediction
 
-_EXAMPLE_BITS = range(10, 25)
+_USUAL_BITS, _MOST_BITS = 10, 24
 _EXAMPLE_BLOCKS = 1 << 14
+
+
+@dataclass(frozen=True)
+class _Launches:
+    """A kernel on a device, at any size. No size is simulated twice."""
+
+    kernel: Kernel
+    device: Device
+    family: Family
+    _simulated: dict[str, Prediction] = field(default_factory=dict)
+
+    def prepared(self, sizes: Sizes) -> Prepared:
+        return prepare(self.kernel, self.device, self.family.at(sizes))
+
+    def simulated(self, sizes: Sizes) -> Prediction:
+        if (key := described(sizes)) not in self._simulated:
+            progress.report("Checking against the simulator")
+            launch = self.family.at(sizes)
+            names = "grid", "block", "args", "shared", "cache", "registers"
+            options = {name: getattr(launch, name) for name in names}
+            self._simulated[key] = predict(self.kernel, self.device, **options)
+        return self._simulated[key]
+
+    def check(self, candidate: Formula, sizes: Sizes) -> Check:
+        formula_us = float(candidate(**{name: sizes[name] for name in candidate.sizes}))
+        return Check(sizes, formula_us, self.simulated(sizes).time_us)
+
+    def explained(self, candidate: Formula, check: Check) -> str:
+        found = candidate.evaluate(**{name: check.sizes[name] for name in candidate.sizes})
+        numbers = {name: float(each) for name, each in found.items()}
+        return f"{check} {cause(numbers, self.simulated(check.sizes), bool(candidate.sizes))}"
 
 
 def formula(
@@ -49,61 +80,114 @@ def formula(
     ``symbols`` names arguments, as in ``{"n": 3}``; ``grid`` and ``args`` may use those names, as
     in ``("n/16", "n/16")``. ``at`` gives the sizes at which the formula is explained. The rest is
     as for ``predict``.
+
+    The formula is within 20% of the simulator at ``at``, and at smaller and larger sizes. If that
+    is so only at ``at``, it has no symbols for sizes, and a ``reason``. If not even there, this
+    raises ``NoClosedForm``.
     """
     spec = devices.device(device)
     loaded = as_kernel(kernel, spec.compute_capability)
-    launch = Launch(grid, block, args, shared, cache, registers)
-    launches = family(symbols or {}, launch, program_of(loaded), model().names())
-
-    def prepared_at(sizes: Sizes) -> Prepared:
-        return prepare(loaded, spec, launches.at(sizes))
-
-    examples = _examples(launches, {**launches.given, **(at or {})})
-    prepared = prepared_at(examples[0])
+    launch, program = Launch(grid, block, args, shared, cache, registers), program_of(loaded)
+    launches = _Launches(loaded, spec, family(symbols or {}, launch, program, model().names()))
+    if blocks_cooperate(program):
+        raise NoClosedForm(
+            f"no closed form fits {loaded.name}: its blocks share a queue of work or call "
+            "grid.sync(), so none is typical and it has no formula; use `gpusim predict`"
+        )
+    example, prepared = _example(launches, {**launches.family.given, **(at or {})})
     if any(each.allocation.is_mapped for each in prepared.job.tracer.arguments.pointers.bindings):
-        raise GpusimError("a formula has no term for mapped host memory; use predict or sweep")
-    reason = _data_dependence(prepared)
-    if launches.names and not reason:
-        if fitted := fit_counts(launches, lambda sizes: prepared_at(sizes).job, examples[0]):
-            counts = _symbolic_counts(launches, fitted)
-            return _assembled(prepared, counts, examples[0], fitted.traced, None)
-        reason = f"The counts do not follow a polynomial in {' and '.join(launches.names)}."
-    sizes, numbers = _counted(examples, prepared_at)
-    counts = {name: Fit(_rounded(each), 0) for name, each in numbers.items()}
-    return _assembled(prepared, counts, {}, [sizes], reason)
+        raise NoClosedForm(
+            f"no closed form fits {loaded.name}: a formula has no term for mapped host memory; "
+            "use predict or sweep"
+        )
+    found = _derived(launches, prepared, example)
+    assumed = (each for each in launches.simulated(example).assumptions if each.kind != "sampling")
+    return replace(found, assumptions=(*assumed, *found.assumptions))
 
 
-def _examples(launches: Family, at: Sizes) -> list[Sizes]:
-    """Sizes to try, the largest first: those given, and powers of two until the chip is full."""
+def _derived(launches: _Launches, prepared: Prepared, example: Sizes) -> Formula:
+    """The first formula in the sizes that fits, or else one in the device's fields alone."""
+    reason, fixed = _data_dependence(prepared), None
+    if example and not reason:
+        reason = f"The counts do not follow a polynomial in {' and '.join(example)}."
+        for candidate in _candidates(launches, prepared, example):
+            checks = _checks(launches, candidate)
+            if checks[-1].fits:
+                return replace(candidate, checks=tuple(checks))
+            reason = launches.explained(candidate, checks[-1])
+            # If the example's own counts do not fit either, no other polynomials will.
+            fixed = fixed or _at_one_size(launches, prepared, example)
+    return replace(fixed or _at_one_size(launches, prepared, example), reason=reason)
+
+
+def _candidates(launches: _Launches, prepared: Prepared, example: Sizes) -> Iterator[Formula]:
+    """Formulas whose time grows as their work does. Any other has a count that was misfitted."""
+    for fitted in fits(launches.family, lambda sizes: launches.prepared(sizes).job, example):
+        found = assembled(
+            prepared, symbolic_counts(launches.family, fitted), example, fitted.traced
+        )
+        if all(found.growth(name) == found.growth(name, "warp_instructions") for name in example):
+            yield found
+
+
+def _checks(launches: _Launches, candidate: Formula) -> list[Check]:
+    """At the size that is explained and around it, up to the first that fails."""
+    checks = [launches.check(candidate, candidate.sizes)]
+    for sizes in neighbours(launches.family, candidate.sizes, candidate.growth):
+        if checks[-1].fits:
+            with suppress(GpusimError):  # the kernel cannot run at that size
+                checks.append(launches.check(candidate, sizes))
+    return checks
+
+
+def _at_one_size(launches: _Launches, prepared: Prepared, example: Sizes) -> Formula:
+    found = assembled(prepared, constant_counts(counts_of(prepared.job)), {}, [example])
+    if not (check := launches.check(found, example)).fits:
+        raise NoClosedForm(
+            f"no closed form fits {found.kernel} on {found.device} to within {LIMIT:.0%}. "
+            f"{launches.explained(found, check)} Use `gpusim predict` or `gpusim sweep`.",
+            [check],
+        )
+    return replace(found, checks=(check,))
+
+
+def _example(launches: _Launches, at: Sizes) -> tuple[Sizes, Prepared]:
+    """The sizes that were given, and for the others the largest choice at which the kernel runs."""
+    errors = []
+    for sizes in _choices(launches.family, at):
+        try:
+            instructions_of((prepared := launches.prepared(sizes)).job)
+        except GpusimError as error:
+            errors.append((sizes, error))
+        else:
+            return sizes, prepared
+    sizes, first = errors[0]
+    if str(first) == str(errors[-1][1]):
+        raise first
+    raise GpusimError(f"at {described(sizes)}: {first}. Give a size that it can run at with --at")
+
+
+def _choices(sized: Family, at: Sizes) -> list[Sizes]:
+    """Powers of two for the sizes not given, from those that fill the chip downwards."""
     for name, size in at.items():
-        if name not in launches.names:
+        if name not in sized.names:
             raise GpusimError(f"--at {name}: that is not a symbol; add --symbol {name}=KEY")
         if not isinstance(size, SupportsIndex) or size < 1:
             raise GpusimError(f"--at {name}={size}: give a positive whole number")
-    growing = [name for name in launches.names if launches.in_grid(name) and name not in at]
-    examples: list[Sizes] = []
-    for bits in _EXAMPLE_BITS:
-        sizes = dict.fromkeys(launches.names, 1 << _EXAMPLE_BITS[0])
-        sizes |= dict.fromkeys(growing, 1 << bits) | {name: int(at[name]) for name in at}
-        examples.insert(0, sizes)
-        if not growing or launches.at(sizes).blocks >= _EXAMPLE_BLOCKS:
-            break
-    return examples
+    given = {name: int(size) for name, size in at.items()}
 
+    def choice(grid_bits: int, other_bits: int) -> Sizes:
+        bits = {name: grid_bits if sized.in_grid(name) else other_bits for name in sized.names}
+        return {name: 1 << each for name, each in bits.items()} | given
 
-def _counted(
-    examples: list[Sizes], prepared_at: Callable[[Sizes], Prepared]
-) -> tuple[Sizes, dict[str, float]]:
-    """The counts at the first size that stays within the buffers that were given."""
-    for sizes in examples[:-1]:
-        with suppress(GpusimError):
-            return sizes, counts_of(prepared_at(sizes).job)
-    return examples[-1], counts_of(prepared_at(examples[-1]).job)
-
-
-def _rounded(count: float) -> Expression:
-    """A count as a simple fraction. Only shares and means over branches are not whole."""
-    return sympy.Rational(count).limit_denominator(1 if count > 1000 else 64)
+    larger = range(_USUAL_BITS, _MOST_BITS)
+    full = (
+        bits for bits in larger if sized.at(choice(bits, _USUAL_BITS)).blocks >= _EXAMPLE_BLOCKS
+    )
+    most = next(full, _MOST_BITS)
+    # A limit on a size that the grid does not use is the likelier, so those shrink first.
+    shrinking = product(range(most, 0, -1), range(_USUAL_BITS, 0, -1))
+    return list({described(each): each for each in starmap(choice, shrinking)}.values())
 
 
 def _data_dependence(prepared: Prepared) -> str | None:
@@ -117,76 +201,3 @@ def _data_dependence(prepared: Prepared) -> str | None:
                 "a branch or an address."
             )
     return None
-
-
-def _symbolic_counts(launches: Family, fitted: Fitted) -> dict[str, Fit]:
-    """The counts in the symbols. Work that is equal in all blocks is scaled by the rounded grid."""
-    blocks = sympy.Mul(*launches.grid)
-    is_rounded = blocks.has(sympy.floor, sympy.ceiling)
-    smooth = fitted.counts["blocks"].polynomial
-    counts = {}
-    for name, (polynomial, error) in fitted.counts.items():
-        if is_rounded and not error and name in model().counts["work"]:
-            each = sympy.cancel(polynomial / smooth)
-            polynomial = blocks * each if each.is_polynomial() else polynomial
-        counts[name] = Fit(polynomial, error)
-    return counts | {"blocks": Fit(blocks, 0), "row_blocks": Fit(launches.grid[0], 0)}
-
-
-def _rough(counts: Mapping[str, Fit], used: set[str]) -> list[Assumption]:
-    return [
-        Assumption(
-            "fit", f"{name} strays from its formula by {each.error:.0%} at the traced sizes."
-        )
-        for name, each in counts.items()
-        if name in used and each.error > TOLERANCE
-    ]
-
-
-def _placement(prepared: Prepared) -> dict[str, float]:
-    """The resources of a block, and the other constants of the launch."""
-    placement, report = prepared.job.placement, prepared.report
-    device, sm, l2 = placement.device, placement.device.sm, placement.device.l2
-    cycle = l2_cycle(sm.clock_mhz, sm.base_clock_mhz, l2.base_clock_ratio, math.inf)
-    return {
-        "block_warps": placement.warps_per_block,
-        "warp_registers": warp_registers(device, report.registers_per_thread),
-        "block_shared_bytes": allocated_shared_bytes(device, report.shared_bytes),
-        "carveout_bytes": device.l1.size_bytes - placement.occupancy.l1_bytes,
-        "traced_banks": device.shared.banks,
-        "l2_clock_ratio": round(1 / cycle, 4),
-        "is_cold": not placement.is_warm,
-    }
-
-
-def _assembled(
-    prepared: Prepared,
-    found: Mapping[str, Fit],
-    sizes: Sizes,
-    traced: list[Sizes],
-    reason: str | None,
-) -> Formula:
-    equations, device = model(), prepared.job.device
-    fields = devices.fields(device)
-    constants = _placement(prepared) | {name: fields[FIELD_OF[name]] for name in equations.fixed}
-    counts = {
-        name: Term(found[name].polynomial, meaning, not found[name].error)
-        for name, meaning in equations.meanings().items()
-        if name in found and found[name].polynomial != 0
-    }
-    absent = dict.fromkeys(equations.meanings().keys() - counts.keys(), 0)
-    terms, limiters = specialise(absent | constants)
-    expressions = {name: term.expression for name, term in terms.items()} | limiters
-    used = needed(expressions, ["time_us", *limiters, *ALWAYS_SHOWN])
-    return Formula(
-        kernel=prepared.subject.name,
-        device=device.name,
-        sizes=sizes,
-        values={name: fields[field] for name, field in FIELD_OF.items() if name in used},
-        counts={name: each for name, each in counts.items() if name in used},
-        terms={name: each for name, each in terms.items() if name in used},
-        limiters=limiters,
-        traced=tuple(traced),
-        reason=reason,
-        assumptions=(*prepared.subject.assumptions, *_rough(found, used)),
-    )

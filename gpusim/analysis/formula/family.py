@@ -68,6 +68,11 @@ class Family:
         return any(size.has(symbol(name)) for size in self.grid)
 
 
+def described(sizes: Sizes) -> str:
+    """Sizes as ``--at`` gives them."""
+    return ", ".join(f"{name}={size}" for name, size in sizes.items())
+
+
 def _rounded_up(size: Expression) -> Expression:
     """``n/16`` is whole at every size that is traced, so it needs no ceiling in the formula."""
     rounded = size.atoms(sympy.floor, sympy.ceiling)

@@ -30,6 +30,7 @@ _NEAR_STEPS = 2
 """Reuse counts as near if its distance is at most the lines that this many steps read."""
 _SCATTERED = 4
 """A block is strided if it opens this many times the DRAM pages that its bytes would fill."""
+_LOADS = [Unit.GLOBAL_LOAD, Unit.LOCAL_LOAD]
 _OUTCOMES = ["fetched", "dirtied", "unfilled", "opens", "write_opens"]
 
 
@@ -40,6 +41,7 @@ class Locality(NamedTuple):
     stream: Stream  # the block is its first
     weights: Array  # of each step, in the block's busiest warp
     misses: Array  # for each access of the block, whether it goes beyond L1
+    first_misses: Array  # the same, if it is the first block on its SM
     instructions: float  # of the block
 
 
@@ -78,7 +80,9 @@ def locality(job: Job, census: Census, budget: Budget) -> Locality:
     in_l1, misses = _within_block(job, stream, weights, first, is_own)
     counts = in_l1 | _between_blocks(job, growth, span_sectors)
     counts["merged_share"] = _merged_share(job, stream, first)
-    return Locality(counts, stream, weights, misses, count(lowering)[INSTRUCTIONS][0])
+    first_misses = misses | (np.isin(stream.accesses["unit"], _LOADS) & (first["missed"] > 0))
+    instructions = count(lowering)[INSTRUCTIONS][0]
+    return Locality(counts, stream, weights, misses, first_misses, instructions)
 
 
 def _box(job: Job, census: Census) -> _Box:
@@ -163,7 +167,7 @@ def _within_block(
     code, l1 = job.code, job.device.l1
     skipping = np.flatnonzero(code.ops["traits"] & Trait.SKIPS_L1)
     sites = [code.sites.get(code.origins[at], -1) for at in skipping]
-    is_load = np.isin(stream.accesses["unit"], [Unit.GLOBAL_LOAD, Unit.LOCAL_LOAD])
+    is_load = np.isin(stream.accesses["unit"], _LOADS)
     is_direct = is_load & np.isin(stream.accesses["site"], sites)
     is_cached = is_load & ~is_direct & is_own
     lines = np.append(0, np.cumsum(first["inserted"] * is_cached))

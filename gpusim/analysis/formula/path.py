@@ -7,12 +7,24 @@ from collections import Counter
 
 import numpy as np
 
+from gpusim._util.arrays import Array
 from gpusim.analysis.formula.locality import Locality
 from gpusim.codegen.lone_warp import WAITS, LoneWarp, Moment, Pending, issues
 from gpusim.lower.chunks import Target
 
 
 def critical_path(block: Locality, target: Target) -> dict[str, float]:
+    """The latencies on the path, and the further misses of an SM's first blocks."""
+    path = _walk(block, block.misses, target)
+    is_same = np.array_equal(block.misses, block.first_misses)
+    first = path if is_same else _walk(block, block.first_misses, target)
+    return path | {
+        "lockstep_loads": min(path["path_memory"], max(path["path_barrier"], 1)),
+        "path_common": max(first["path_memory"] - path["path_memory"], 0),
+    }
+
+
+def _walk(block: Locality, is_missed: Array, target: Target) -> dict[str, float]:
     """The path through every step that the block takes. Equal steps are walked once."""
     warp, pending = LoneWarp(target.device), Pending()
     walked: dict[object, tuple[Moment, Pending]] = {}
@@ -20,7 +32,7 @@ def critical_path(block: Locality, target: Target) -> dict[str, float]:
     for step, weight in zip(block.stream.steps.tolist(), block.weights.tolist(), strict=True):
         first_op, end_op, first_access, end_access, *_ = step
         if weight > 0:
-            misses = block.misses[first_access:end_access].tobytes()
+            misses = is_missed[first_access:end_access].tobytes()
             if (key := (first_op, end_op, misses, pending)) not in walked:
                 warp.restart(pending)
                 for op in issues(target.code.ops[first_op:end_op]):
@@ -33,6 +45,4 @@ def critical_path(block: Locality, target: Target) -> dict[str, float]:
     times[warp.end()] += 1
     # A count is fitted exactly only if it comes in halves, which cycles of issue need not.
     _, *counts = np.array(list(times.values())) @ np.round(2 * np.array(list(times))) / 2
-    path = {f"path_{kind}": count for kind, count in zip(WAITS, counts, strict=True)}
-    phases = max(path["path_barrier"], 1)
-    return path | {"lockstep_loads": min(path["path_memory"], phases)}
+    return {f"path_{kind}": count for kind, count in zip(WAITS, counts, strict=True)}

@@ -68,9 +68,8 @@ def _bases(points: Array) -> list[Array]:
 def _polynomial(
     coefficients: Sequence[Expression], powers: Array, variables: Sequence[Expression]
 ) -> Expression:
-    return sympy.Add(
-        *(
-            coefficient * sympy.Mul(*map(pow, variables, row))
-            for coefficient, row in zip(coefficients, powers.tolist(), strict=True)
-        )
+    terms = (
+        coefficient * sympy.Mul(*map(pow, variables, row))
+        for coefficient, row in zip(coefficients, powers.tolist(), strict=True)
     )
+    return sympy.expand(sympy.Add(*terms))

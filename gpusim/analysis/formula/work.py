@@ -1,6 +1,7 @@
 """The work of one launch, unit by unit: the numbers behind a formula's throughput terms."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import msgspec
@@ -9,8 +10,10 @@ import numpy as np
 from gpusim._util.arrays import Array
 from gpusim.codegen.operations import ARITHMETIC, Trait, Unit
 from gpusim.codegen.timing import PASSES_PER_CYCLE, unit_timing
+from gpusim.launch.buffers import REGION_BITS
 from gpusim.lower.chunks import Lowering, Target
 from gpusim.lower.counting import FP32_FLOPS, FP64_FLOPS, INSTRUCTIONS, Quantity, count, totals
+from gpusim.ptx.syntax import Instruction
 from gpusim.sampling.census import Census
 
 _KINDS = {
@@ -39,6 +42,7 @@ def work(lowering: Lowering, target: Target, census: Census) -> dict[str, float]
         **traffic,
         **_operations(_executions(lowering, target, census.shares), target),
         **_atomics(lowering, sums, census),
+        **_hot_buffers(sums, target, census),
     }
 
 
@@ -107,3 +111,38 @@ def _atomics(lowering: Lowering, sums: Counter[Quantity], census: Census) -> dic
         "atomic_sectors": spread,
         "atomic_span_bytes": sum(high - low for low, high in spans),
     }
+
+
+def _hot_buffers(sums: Counter[Quantity], target: Target, census: Census) -> dict[str, float]:
+    """A line lives in one slice of L2, so a small buffer's traffic can queue at a few slices.
+
+    Only stores and the loads that skip L1 get that far again and again.
+    """
+    code = target.code
+    direct = {code.origins[at] for at in np.flatnonzero(code.ops["traits"] & Trait.SKIPS_L1)}
+
+    def amounts(name: str, unit: Unit, among: Iterable[Instruction]) -> dict[Instruction, float]:
+        return {each: sums[Quantity(name, unit, each)] for each in among if each in census.spans}
+
+    reads, read_span = _hottest(amounts("sectors", Unit.GLOBAL_LOAD, direct), census, target)
+    writes, write_span = _hottest(amounts("lines", Unit.GLOBAL_STORE, census.spans), census, target)
+    return {
+        "hot_read_sectors": reads,
+        "hot_read_span_bytes": read_span,
+        "hot_writes": writes,
+        "hot_write_span_bytes": write_span,
+    }
+
+
+def _hottest(
+    amounts: Mapping[Instruction, float], census: Census, target: Target
+) -> tuple[float, int]:
+    """The traffic and the span of the buffer that has the most traffic for each of its lines."""
+    buffers: dict[int, list[Instruction]] = {}
+    for instruction in filter(amounts.get, amounts):
+        buffers.setdefault(census.spans[instruction][0] >> REGION_BITS, []).append(instruction)
+    found, line_bytes = [], target.device.l1.line_bytes
+    for _, members in sorted(buffers.items()):
+        lines = np.array([census.spans[each] for each in members]) // line_bytes
+        found.append((sum(amounts[each] for each in members), int(np.ptp(lines) + 1) * line_bytes))
+    return max(found, key=lambda each: each[0] / each[1], default=(0, 0))

@@ -53,6 +53,10 @@ DEVELOPED = [
     Question("reread", "3456", "256", {"width": 10240}, {"passes": 8}),
     Question("product", "n/32,n/8", "32,8", {"n": 512}),
     Question("row_sums", "n/256", "256", {"n": 4096}),
+    Question("upper_rows", "n", "128", {"n": 8192}),
+    Question("eliminate", "512", "128", {"n": 12}, {"systems": 65536}),
+    Question("smooth_row", "rows", "128", {"rows": 16384, "width": 512}, device="t4"),
+    Question("triad", "n/256", "256", {"n": 3_000_000}, cache="warm"),
 ]
 
 
@@ -68,18 +72,18 @@ FRESH = [
     _fresh("gravity", "n/128", "128", {"n": 32768}, device="rtx-4090"),
     _fresh("laplace", "n/32,n/4,n/2", "32,4,2", {"n": 256}, device="v100-sxm2"),
     _fresh("prefix", "n/128", "128", {"n": 32768}, device="v100-sxm2"),
-    _fresh("upper_rows", "n", "128", {"n": 8192}),
     _fresh("causal", "n/32,n/8", "32,8", {"n": 2048, "d": 64}, device="h100-sxm"),
     _fresh("covariance", "m/64", "64", {"m": 1024}, {"n": 64}, device="rtx-3090"),
-    _fresh("eliminate", "512", "128", {"n": 12}, {"systems": 65536}),
-    _fresh("smooth_row", "rows", "128", {"rows": 16384, "width": 512}, device="t4"),
     _fresh("poll", "n/256", "256", {"n": 1 << 18, "times": 32}, device="h100-sxm"),
     _fresh("last_writer", "n/256", "256", {"n": 1 << 21}, device="v100-sxm2"),
     _fresh("total", "n/256", "256", {"n": 1 << 22}),
     _fresh("normalise", "4096", "256", {"width": 8192}, {"rows": 4096}),
-    _fresh("triad", "n/256", "256", {"n": 3_000_000}, cache="warm"),
     _fresh("table_sum", "864", "256", {"size": 49152}),
     _fresh("column_sums", "n/128", "128", {"n": 10000, "rows": 1000}, device="rtx-4090"),
     _fresh("halving", "n/256", "256", {"n": 1 << 20}, device="rtx-3090"),
+    _fresh("mirror", "n/32,n/8", "32,8", {"n": 4096}, device="l40"),
+    _fresh("blend", "n/256", "256", {"n": 1 << 20, "layers": 6}, device="a10", cache="warm"),
+    _fresh("correlate", "n", "256", {"n": 4096}, device="rtx-3080"),
+    _fresh("moving_mean", "n/256", "256", {"n": 1 << 21, "window": 50}, device="h200"),
 ]
 """These were written once the equations were settled. Do not tune the equations on them."""

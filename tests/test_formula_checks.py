@@ -15,6 +15,7 @@ import gpusim
 from gpusim.analysis.formula import derivation, lattices
 from gpusim.analysis.formula.family import Family
 from gpusim.launch.launch import Launch
+from gpusim.prediction.predict import examine
 
 ROOT = Path(__file__).parents[1]
 SAXPY = str(ROOT / "tests/corpus/nvcc/saxpy.ptx")
@@ -49,11 +50,12 @@ def slower_from(monkeypatch):
     """Make the simulator disagree with the equations, from some size on."""
 
     def patch(size):
-        def predict(*given, **launch):
-            found = gpusim.predict(*given, **launch)
-            return replace(found, time_us=found.time_us * (1 + (launch["grid"][0] * 256 >= size)))
+        def slower(prepared):
+            found = examine(prepared)
+            time_us = found.prediction.time_us * (1 + (prepared.job.launch.blocks * 256 >= size))
+            return found._replace(prediction=replace(found.prediction, time_us=time_us))
 
-        monkeypatch.setattr(derivation, "predict", predict)
+        monkeypatch.setattr(derivation, "examine", slower)
 
     return patch
 
@@ -80,6 +82,8 @@ def test_a_formula_that_is_off_at_another_size_loses_its_symbols(slower_from):
     data = json.loads(invoke(*ON_SAXPY, "--json").stdout)
     assert (data["sizes"], data["growth"], len(data["checks"])) == ({}, {}, 1)
     assert "n=262144" in data["reason"]
+    with pytest.raises(gpusim.GpusimError, match="no closed form in n fits"):
+        saxpy(at={"n": 65536})(n=1024)
 
 
 def test_a_formula_that_is_off_where_it_is_asked_is_refused(slower_from):
@@ -154,3 +158,9 @@ def test_a_cache_loses_data_by_degrees():
     found = formula.evaluate(l1_size_bytes=[1 << 20, 32 << 10, 16 << 10])["l2_read_bytes"]
     kept, partly, lost = found / (108 * 8192 * 4)
     assert kept == 1 < partly < lost == 8
+
+
+@needs_nvcc
+def test_a_triangle_that_is_updated_in_place_is_counted_once():
+    found = derived("upper_rows", 1024, 128, {"n": 1024}).evaluate()
+    assert found["updated_bytes"] == pytest.approx(4 * 1024**2 / 2, rel=0.05)

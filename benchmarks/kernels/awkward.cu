@@ -82,3 +82,27 @@ KERNEL row_sums(const float* a, const float* x, float* y, int n) {
     for (int k = 0; k < n; k++) sum += a[GID * n + k] * x[k];
     y[GID] = sum;
 }
+
+KERNEL upper_rows(float* a, const float* x, int n) {
+    for (int j = blockIdx.x + threadIdx.x; j < n; j += blockDim.x) a[(size_t)blockIdx.x * n + j] *= x[j];
+}
+
+KERNEL eliminate(float* a, int n, int systems) {
+    float* mine = a + GID;
+    for (int k = 0; k < n; k++)
+        for (int i = k + 1; i < n; i++)
+            mine[((size_t)i * n + k) * systems] /= mine[((size_t)k * n + k) * systems];
+}
+
+// It has room for rows of 512.
+KERNEL smooth_row(float* x, int rows, int width) {
+    __shared__ float row[513];
+    float* mine = x + (size_t)blockIdx.x * width;
+    for (int j = threadIdx.x; j < width; j += blockDim.x) row[j] = mine[j];
+    __syncthreads();
+    for (int j = threadIdx.x; j < width; j += blockDim.x) mine[j] = row[j] + row[j + 1];
+}
+
+KERNEL triad(const float* a, const float* b, float* c, int n) {
+    if (GID < n) c[GID] = a[GID] + 3 * b[GID];
+}

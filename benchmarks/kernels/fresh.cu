@@ -6,7 +6,8 @@
 KERNEL pool(const float* in, float* out, int n, int k) {
     float most = 0;
     for (int i = 0; i < k; i++)
-        for (int j = 0; j < k; j++) most = fmaxf(most, in[((size_t)ROW * k + i) * n * k + GID * k + j]);
+        for (int j = 0; j < k; j++)
+            most = fmaxf(most, in[((size_t)ROW * k + i) * n * k + GID * k + j]);
     out[ROW * n + GID] = most;
 }
 
@@ -58,10 +59,6 @@ KERNEL prefix(const float* x, float* y, int n) {
     y[GID] = sum;
 }
 
-KERNEL upper_rows(float* a, const float* x, int n) {
-    for (int j = blockIdx.x + threadIdx.x; j < n; j += blockDim.x) a[(size_t)blockIdx.x * n + j] *= x[j];
-}
-
 KERNEL causal(const float* q, const float* k, float* scores, int n, int d) {
     if (GID > ROW) return;
     float sum = 0;
@@ -75,22 +72,6 @@ KERNEL covariance(const float* data, float* out, int m, int n) {
         for (int i = 0; i < n; i++) sum += data[i * m + GID] * data[i * m + other];
         out[other * m + GID] = sum;
     }
-}
-
-KERNEL eliminate(float* a, int n, int systems) {
-    float* mine = a + GID;
-    for (int k = 0; k < n; k++)
-        for (int i = k + 1; i < n; i++)
-            mine[((size_t)i * n + k) * systems] /= mine[((size_t)k * n + k) * systems];
-}
-
-// It has room for rows of 512.
-KERNEL smooth_row(float* x, int rows, int width) {
-    __shared__ float row[513];
-    float* mine = x + (size_t)blockIdx.x * width;
-    for (int j = threadIdx.x; j < width; j += blockDim.x) row[j] = mine[j];
-    __syncthreads();
-    for (int j = threadIdx.x; j < width; j += blockDim.x) mine[j] = row[j] + row[j + 1];
 }
 
 KERNEL poll(const volatile int* counters, int* out, int n, int times) {
@@ -111,10 +92,6 @@ KERNEL normalise(const float* x, float* y, int rows, int width) {
     for (int j = threadIdx.x; j < width; j += blockDim.x) y[start + j] = x[start + j] * rsqrtf(sum);
 }
 
-KERNEL triad(const float* a, const float* b, float* c, int n) {
-    if (GID < n) c[GID] = a[GID] + 3 * b[GID];
-}
-
 KERNEL table_sum(const float* table, float* out, int size) {
     float sum = 0;
     for (int j = threadIdx.x; j < size; j += blockDim.x) sum += table[j] * blockIdx.x;
@@ -132,4 +109,26 @@ KERNEL halving(const float* x, float* y, int n) {
     float sum = 0;
     for (int stride = n / 2; stride; stride /= 2) sum += x[GID ^ stride];
     y[GID] = sum;
+}
+
+KERNEL mirror(float* a, int n) {
+    if (GID < ROW) a[ROW * n + GID] = a[GID * n + ROW];
+}
+
+KERNEL blend(const float* images, float* canvas, int n, int layers) {
+    float value = canvas[GID];
+    for (int j = 0; j < layers; j++) value = 0.5f * (value + images[j * n + GID]);
+    canvas[GID] = value;
+}
+
+KERNEL correlate(const float* x, float* out, int n) {
+    float sum = 0;
+    for (int j = threadIdx.x; j + blockIdx.x < n; j += blockDim.x) sum += x[j] * x[j + blockIdx.x];
+    out[GID] = sum;
+}
+
+KERNEL moving_mean(const float* x, float* y, int n, int window) {
+    float sum = 0;
+    for (int j = 0; j < window; j++) sum += x[GID + j];
+    y[GID] = sum / window;
 }

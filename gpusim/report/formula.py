@@ -67,15 +67,13 @@ def caveat(formula: Formula) -> str:
 def _verdict(formula: Formula) -> Iterator[RenderableType]:
     limiter = formula.limiter()
     at = f" at {described(formula.sizes or formula.traced[0])}" * bool(formula.traced[0])
-    if at and formula.reason:
+    if formula.reason:
         yield plain(caveat(formula), "bold")
     yield plain(
         f"{formula.kernel} takes {duration(float(formula()))} on {formula.device}{at}, "
         f"limited by {_LIMITERS[limiter].phrase}.",
         "bold",
     )
-    if formula.reason and not at:
-        yield plain(caveat(formula))
     for name in formula.sizes:
         power = formula.growth(name)
         growth = f"grows as {name}{f'**{power:g}' * (power != 1)}"
@@ -96,6 +94,8 @@ def _checks(formula: Formula) -> Iterator[RenderableType]:
         for each in sorted(formula.checks, key=lambda each: each.simulated_us)
     ]
     yield table([words("Checked at"), *figures("formula", "simulator", "difference")], rows)
+    if formula.sizes:
+        yield plain("For a size outside these, derive it again with --at.")
 
 
 def _bounds(formula: Formula) -> Iterator[RenderableType]:

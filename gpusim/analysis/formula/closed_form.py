@@ -226,6 +226,11 @@ class Formula:
     def _name(self, name: str) -> str:
         """The symbol for a size, or for a field that is spelled with dots or underscores."""
         name = name.replace(".", "_")
+        if self.reason and name in self.traced[0]:
+            raise GpusimError(
+                f"no closed form in {name} fits {self.kernel}. {self.reason} Derive it again with "
+                "`at`, or use `predict`."
+            )
         self._check(name, {**self.sizes, **self.values})
         return name
 

@@ -1,7 +1,7 @@
 """Every number that a formula needs of one launch."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from gpusim.analysis.formula.locality import locality
@@ -52,6 +52,12 @@ def instructions_of(job: Job) -> float:
     """A quick count of the PTX instructions, from a few blocks."""
     with _long_loops_refused(job):
         return pilot(job).totals[INSTRUCTIONS]
+
+
+def refuse_long_loops(job: Job) -> None:
+    """Raise an error if the launch cannot be counted quickly. Other faults are left to be found."""
+    with _long_loops_refused(job), suppress(GpusimError):
+        pilot(job)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from gpusim._util import progress
 from gpusim.analysis.formula.assembly import assembled, constant_counts, symbolic_counts
 from gpusim.analysis.formula.checking import LIMIT, Check, NoClosedForm, cause, neighbours
 from gpusim.analysis.formula.closed_form import Formula
-from gpusim.analysis.formula.counting import counts_of, instructions_of
+from gpusim.analysis.formula.counting import counts_of, refuse_long_loops
 from gpusim.analysis.formula.equations import model
 from gpusim.analysis.formula.family import Family, Keys, Sizes, described, family
 from gpusim.analysis.formula.fitting import fits
@@ -20,7 +20,7 @@ from gpusim.errors import GpusimError
 from gpusim.frontends.binding import KernelLike, as_kernel
 from gpusim.launch.launch import Args, Launch
 from gpusim.launch.sizes import Shape, Size
-from gpusim.prediction.predict import Prepared, predict, prepare
+from gpusim.prediction.predict import Examined, Prepared, examine, prepare
 from gpusim.ptx.idioms import blocks_cooperate
 from gpusim.ptx.kernel import Kernel
 from gpusim.ptx.modifiers import READS_MEMORY
@@ -38,19 +38,19 @@ class _Launches:
     kernel: Kernel
     device: Device
     family: Family
-    _simulated: dict[str, Prediction] = field(default_factory=dict)
+    _simulated: dict[str, Examined] = field(default_factory=dict)
 
     def prepared(self, sizes: Sizes) -> Prepared:
         return prepare(self.kernel, self.device, self.family.at(sizes))
 
-    def simulated(self, sizes: Sizes) -> Prediction:
+    def examined(self, sizes: Sizes) -> Examined:
         if (key := described(sizes)) not in self._simulated:
             progress.report("Checking against the simulator")
-            launch = self.family.at(sizes)
-            names = "grid", "block", "args", "shared", "cache", "registers"
-            options = {name: getattr(launch, name) for name in names}
-            self._simulated[key] = predict(self.kernel, self.device, **options)
+            self._simulated[key] = examine(self.prepared(sizes))
         return self._simulated[key]
+
+    def simulated(self, sizes: Sizes) -> Prediction:
+        return self.examined(sizes).prediction
 
     def check(self, candidate: Formula, sizes: Sizes) -> Check:
         formula_us = float(candidate(**{name: sizes[name] for name in candidate.sizes}))
@@ -107,7 +107,7 @@ def formula(
 
 def _derived(launches: _Launches, prepared: Prepared, example: Sizes) -> Formula:
     """The first formula in the sizes that fits, or else one in the device's fields alone."""
-    reason, fixed = _data_dependence(prepared), None
+    reason, fixed = _missing_data(launches.simulated(example)) or _data_dependence(prepared), None
     if example and not reason:
         reason = f"The counts do not follow a polynomial in {' and '.join(example)}."
         for candidate in _candidates(launches, prepared, example):
@@ -156,11 +156,11 @@ def _example(launches: _Launches, at: Sizes) -> tuple[Sizes, Prepared]:
     errors = []
     for sizes in _choices(launches.family, at):
         try:
-            instructions_of((prepared := launches.prepared(sizes)).job)
+            prepared = launches.prepared(sizes)
+            refuse_long_loops(prepared.job)  # before the simulator spends minutes on them
+            return sizes, prepared._replace(job=launches.examined(sizes).job)
         except GpusimError as error:
             errors.append((sizes, error))
-        else:
-            return sizes, prepared
     sizes, first = errors[0]
     if str(first) == str(errors[-1][1]):
         raise first
@@ -188,6 +188,16 @@ def _choices(sized: Family, at: Sizes) -> list[Sizes]:
     # A limit on a size that the grid does not use is the likelier, so those shrink first.
     shrinking = product(range(most, 0, -1), range(_USUAL_BITS, 0, -1))
     return list({described(each): each for each in starmap(choice, shrinking)}.values())
+
+
+def _missing_data(simulated: Prediction) -> str | None:
+    if not (spread := simulated.data_range):
+        return None
+    options = " ".join(f"--arg {key}=VALUE" for key in spread.arguments)
+    return (
+        f"The counts depend on data that was not given, which decides between "
+        f"{spread.fastest_us:,.1f} us and {spread.slowest_us:,.1f} us; add {options}."
+    )
 
 
 def _data_dependence(prepared: Prepared) -> str | None:

@@ -25,6 +25,8 @@ _CHEAP = 1e7
 """An inexact fit is repeated at longer steps, if it took fewer instructions than this."""
 _FURTHER = 4  # a fit is checked at this many times the largest size that it was made from
 _WORST_ERROR = 0.05
+_SKIPPING_ERROR = 0.25
+"""An exact fit is trusted this far, since the quick count skips trips that may differ in length."""
 _ESSENTIAL = ("warp_instructions", "load_sectors", "store_sectors", "shared_wavefronts")
 """These must fit a polynomial to within `_WORST_ERROR`. The others only refine the time."""
 
@@ -108,4 +110,5 @@ def _holds(fitted: Fitted, lattice: Lattice, job_at: JobAt) -> bool:
         counted = instructions_of(job_at(sizes))
     except GpusimError:  # a buffer that was given, or CUDA's limits, allow no such launch
         return True
-    return math.isclose(counted, fitted.value("warp_instructions", sizes), rel_tol=2 * _WORST_ERROR)
+    tolerance = 2 * _WORST_ERROR if fitted.counts["warp_instructions"].error else _SKIPPING_ERROR
+    return math.isclose(counted, fitted.value("warp_instructions", sizes), rel_tol=tolerance)

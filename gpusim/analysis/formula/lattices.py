@@ -28,6 +28,7 @@ _USUAL_STEP = 128
 """A multiple of the usual tile times the usual unrolling, so that no loop has a remainder."""
 _SHORT_STEP = 4
 """nvcc's unrolling: sizes this far apart leave a loop the same remainder."""
+_WARP_STEP = 32
 _COARSER = 4
 _STRIDES = 16
 """Trips of a grid-stride loop in one step: as many as both compilers' unrolling can hold."""
@@ -84,7 +85,7 @@ def up_to(family: Family, example: Sizes) -> Lattice:
     top, axes = _MULTIPLES[len(example)][-1][0], {}
     for name, size in example.items():
         period = family.period(name)
-        units = _whole_step(family, name), math.lcm(period, _SHORT_STEP)
+        units = (math.lcm(period, each) for each in (_USUAL_STEP, _WARP_STEP, _SHORT_STEP))
         unit = next((each for each in units if size > (top - _FIRST) * each), period)
         step = unit * max(size // (top * unit), 1)
         axes[name] = _positive(Axis(step, size - top * step))

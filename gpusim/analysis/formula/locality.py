@@ -202,6 +202,7 @@ def _between_blocks(job: Job, growth: _Growth, span_sectors: Array) -> dict[str,
     sectors = {
         "read_bytes": read,
         "written_bytes": written,
+        "updated_bytes": whole[:, :2].min(axis=1).sum(),
         "partial_bytes": partial,
         "block_new_bytes": along_x[:, :2].max(axis=1).sum(),
         "block_old_bytes": (first - along_x)[:, 0].clip(0).sum() * (width > 1),

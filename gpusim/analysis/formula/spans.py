@@ -16,10 +16,14 @@ def active_spans(trace: Trace) -> Spans:
         for access in step.accesses:
             if access.space == "global":
                 accesses.setdefault(access.instruction, []).append(access)
-    return {
-        instruction: (_active(min(each, key=_limits))[0], _active(max(each, key=_limits))[1])
-        for instruction, each in accesses.items()
-    }
+    return {instruction: _span(each) for instruction, each in accesses.items()}
+
+
+def _span(accesses: list[Access]) -> tuple[int, int]:
+    """The first trip counts too, since the lanes that reach furthest may be gone by the last."""
+    extremes = accesses[0], min(accesses, key=_limits), max(accesses, key=_limits)
+    lows, highs = zip(*map(_active, extremes), strict=True)
+    return min(lows), max(highs)
 
 
 def _limits(access: Access) -> tuple[int, int]:

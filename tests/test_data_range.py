@@ -96,9 +96,12 @@ def test_an_arm_that_needs_more_data_leaves_the_range_open(name, key, wanted):
     assert spread.arguments == (key,) and wanted in spread.untimed
 
 
-@pytest.mark.parametrize(("name", "dtype"), [("if_negative", "f4")])
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [("if_negative", "f4"), ("if_negative_half", "f2"), ("if_negative_pair", "f2")],
+)
 def test_stand_in_floats_take_both_signs(name, dtype):
-    normal = np.random.default_rng(0).standard_normal(THREADS).astype(dtype)
+    normal = np.random.default_rng(0).standard_normal(2 * THREADS).astype(dtype)
     assert predict(name).time_us == pytest.approx(predict(name, {"x": normal}).time_us, rel=0.02)
 
 

@@ -62,6 +62,7 @@ class Allocation:
     is_mapped: bool = False  # in host memory
     data: Array | None = None  # flat bytes, or a row for each owner of shared or local memory
     is_random: bool = False
+    is_typed: bool = False  # the user gave these contents as `dtype`; a kernel may store any
     part_bytes: int | None = None  # of the smallest part that a launch has been given of it
     unknown: str = ""  # why its real contents are not known, if random ones only stand in
     pending: Pending | None = None

@@ -235,10 +235,7 @@ def allocation_of(value: Declared | Array | Mapped, label: str) -> Allocation:
         allocation = allocation_of(value.contents, label)
         allocation.is_mapped = True
         return allocation
-    size_bytes, shape = value.nbytes, value.shape
+    layout = label, 0, value.nbytes, "global", value.dtype, value.shape
     if isinstance(value, Declared):
-        return Allocation(
-            label, 0, size_bytes, "global", value.dtype, shape, is_random=value.is_random
-        )
-    data = flat_bytes(contiguous(value, label))
-    return Allocation(label, 0, size_bytes, "global", value.dtype, shape, data=data)
+        return Allocation(*layout, is_random=value.is_random, is_typed=True)
+    return Allocation(*layout, data=flat_bytes(contiguous(value, label)), is_typed=True)

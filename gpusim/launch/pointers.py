@@ -203,6 +203,7 @@ class Binder:
             return self._binding(Pointer(memory, address), name, position)
         value = self._assembled(variable, value) if isinstance(value, dict) else value
         is_unset = value is None and variable.initial is None
+        is_typed = isinstance(value, POINTER_TYPES)
         if holds_address(variable, value):
             value = [value]
         elif not isinstance(value, POINTER_TYPES) or is_short_constant(variable, value):
@@ -217,7 +218,7 @@ class Binder:
         allocation = binding.allocation
         if size and (binding.stop or allocation.size_bytes or 0) - binding.start > size:
             raise GpusimError(f"--arg {name}: the variable holds only {size} bytes")
-        allocation.space = variable.space
+        allocation.space, allocation.is_typed = variable.space, is_typed
         if is_unset:
             allocation.size_bytes = size or None
         is_zeros = self._for_values or Field(name) in self.lasting

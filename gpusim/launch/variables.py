@@ -70,13 +70,19 @@ def is_short_constant(variable: Variable, value: Any) -> bool:
 
 def initial_contents(variable: Variable, given: Any = None) -> Array | Declared:
     """A variable's contents: a number, some bytes or its initialiser, and then zeros."""
+    dtype = ELEMENT_TYPES.get(variable.type.replace("s", "i"), np.dtype(np.uint8))
+    if (
+        isinstance(given, np.ndarray)
+        and given.itemsize
+        and not variable.size_bytes % given.itemsize
+    ):
+        dtype = given.dtype
     if isinstance(given, np.ndarray | np.void):
         given = contiguous(np.asarray(given), f"--arg {variable.name}").tobytes()
     elif isinstance(given, Number) and variable.is_array:
         raise GpusimError(f"--arg {variable.name} is an array; give @file.npy or f32[N]")
     elif not isinstance(given, bytes | None):
         given = scalar_bytes(given, variable.type, variable.size_bytes, variable.name)
-    dtype = ELEMENT_TYPES.get(variable.type.replace("s", "i"), np.dtype(np.uint8))
     zeros = Declared(dtype, variable.size_bytes // dtype.itemsize, False)
     if (start := variable.initial if given is None else given) is None:
         return zeros

@@ -42,7 +42,7 @@ class Slots:
     """What decoding shares: the program, and each operand's slot in a frame's list of values."""
 
     def __init__(self, program: Program, arguments: Arguments, for_values: bool) -> None:
-        self.program, self.arguments, self._for_values = program, arguments, for_values
+        self.program, self.arguments, self.for_values = program, arguments, for_values
         types = program.flow.register_types
         self.of = {name: slot for slot, name in enumerate(types)}
         self.bits = [TYPE_BITS.get(name, 64) for name in types.values()]
@@ -59,7 +59,7 @@ class Slots:
 
     def is_computed(self, instruction: Instruction) -> bool:
         """Whether an instruction's values are needed. A prediction needs only those that steer."""
-        return self._for_values or instruction in self.program.steering
+        return self.for_values or instruction in self.program.steering
 
     def source(self, operand: Operand | None, dtype: np.dtype[Any]) -> int:
         """The slot from which to read an operand of some type."""

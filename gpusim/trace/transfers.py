@@ -1,5 +1,6 @@
 """Decode loads, stores and atomics."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,10 @@ from gpusim.ptx.modifiers import (
     width_bytes,
 )
 from gpusim.ptx.pointers import LOADED
-from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Instruction, Symbol
 from gpusim.ptx.types import TYPE_BITS
 from gpusim.trace.clusters import without_rank
+from gpusim.trace.element_types import TypeCheck, mistaken
 from gpusim.trace.faults import Fault
 from gpusim.trace.frame import Frame, Slots
 from gpusim.trace.masks import Mask
@@ -29,10 +30,6 @@ from gpusim.trace.values import ZERO, Sum, evaluate
 
 _HINTS = "weak volatile relaxed acquire release acq_rel mmio cta cluster gpu sys nc v2 v4 v8 L1 L2"
 _KNOWN = {*_HINTS.split(), "ca", "cg", "cs", "lu", "cv", "wb", "wt", *SPACES, *TYPE_BITS}
-_OTHER_PRECISION: dict[str, dict[np.dtype[Any], str]] = {
-    "f32": {np.dtype(np.float64): "float32"},
-    "f64": {np.dtype(np.float32): "float64"},
-}
 _FIRST = np.zeros((1, 1), np.int64)  # the index of an access whose lanes share one address
 
 
@@ -76,7 +73,7 @@ class Transfer:
             raise Fault("constant memory is read-only; use a __device__ variable")
         if self._moves_data:
             self._decode_data(slots)
-            self._mistaken = _mistaken_types(instruction, program)
+            self._types = TypeCheck(instruction, program, slots.for_values)
 
     def _decode_operation(self) -> str:
         """What an atomic does; an empty string for a load or a store."""
@@ -103,7 +100,6 @@ class Transfer:
             raise Fault(f"{instruction.mnemonic} has the wrong number of operands")
         self._inputs = [slots.source(each, self._dtype) for each in operands[:wanted]]
         self._outputs = slots.outputs(instruction)
-        self._random_dtype = dtype_of(f"f{name[1:]}") if name in ("b32", "b64") else self._dtype
 
     def __call__(self, frame: Frame) -> None:
         address, hops = self.pointer(frame)
@@ -123,11 +119,7 @@ class Transfer:
         results: list[Any] = []
         frame.loaded_marks = 0
         for buffer, mask in targets:
-            if meant := self._meant_type(frame, buffer, address, mask):
-                raise Fault(
-                    f"it accesses {buffer.label} as {meant}, but that holds "
-                    f"{buffer.dtype}; give it as {meant}"
-                )
+            self._check_type(buffer, address, mask)
             frame.loaded_marks |= self._marks.get(buffer.base, 0)
             offset = address.plus(-buffer.base)
             if hops is not None and buffer.space == "shared" and buffer.data is not None:
@@ -140,18 +132,17 @@ class Transfer:
         for slot, result in zip(self._outputs, results, strict=False):
             frame.write_array(slot, result)
 
-    def _meant_type(self, frame: Frame, buffer: Allocation, address: Sum, mask: Mask) -> str | None:
-        """The type that a buffer should have been given in, if it has another.
-
-        A compiler may read one half of each int64. If lanes read different halves, it meant int32.
-        """
-        if buffer.dtype is None:
-            return None
-        if buffer.dtype == np.int64 and self._width == 4 and self._dtype.kind in "iu":
-            halves, lanes = np.broadcast_arrays(evaluate(address) & 4, mask.lanes)
-            active = halves[lanes]
-            return "int32" if active.min() != active.max() else None
-        return self._mistaken.get(buffer.dtype)
+    def _check_type(self, buffer: Allocation, address: Sum, mask: Mask) -> None:
+        """A compiler may read only one part of each wide integer, but the same in every lane."""
+        self._types(buffer)
+        dtype, width = buffer.dtype, self._width
+        if dtype is None or dtype.kind != "i" or not 1 < width < dtype.itemsize:
+            return
+        is_default = dtype.itemsize == 2 * width == 8 and self._dtype.kind in "iu"  # NumPy's int64
+        if is_default or (buffer.is_typed and buffer.data is not None and self._types.is_integer):
+            parts, lanes = np.broadcast_arrays(evaluate(address) % dtype.itemsize, mask.lanes)
+            if np.ptp(parts[lanes]):
+                raise mistaken(buffer, f"int{8 * width}")
 
     def _generated(self, frame: Frame, buffer: Allocation, offset: Sum) -> list[Array]:
         """Zeros or random values made on the fly, or nothing if the contents must be stored."""
@@ -159,14 +150,24 @@ class Transfer:
             return []
         if not buffer.is_random:
             return [frame.algebra.array(ZERO, self._dtype)] * self._count
-        dtype = self._random_dtype if buffer.dtype is None else buffer.dtype
-        if dtype.itemsize != self._dtype.itemsize:
+        dtype = self._stand_in_type if buffer.dtype is None else buffer.dtype
+        if dtype.itemsize != self._dtype.itemsize and buffer.dtype is not None:
             return []
-        index = evaluate(offset) >> self._shift
-        frame.algebra.work += (2 + 8 * self._count) * index.size
+        packed = self._dtype.itemsize // dtype.itemsize  # 2 for a pair of halves
+        first = (evaluate(offset) >> self._shift)[..., None] * packed + np.arange(packed)
+        frame.algebra.work += (2 + 8 * self._count) * first.size
         is_signed = bool(buffer.unknown) and self._arguments.has_signed_stand_ins
-        drawn = (buffer.random(index + k, dtype, is_signed) for k in range(self._count))
-        return [each.view(self._dtype) for each in drawn]
+        drawn = (buffer.random(first + k * packed, dtype, is_signed) for k in range(self._count))
+        return [each.view(self._dtype)[..., 0] for each in drawn]
+
+    @cached_property
+    def _stand_in_type(self) -> np.dtype[Any]:
+        """What a buffer that has no type is taken to hold. Untyped words are most often floats."""
+        name, floats = type_of(self._instruction), self._types.float_type
+        if floats is not None and floats.itemsize <= self._dtype.itemsize:
+            return floats
+        is_float = name in ("b32", "b64") and not self._types.is_integer
+        return dtype_of(f"f{name[1:]}") if is_float else self._dtype
 
     def _stored(self, frame: Frame, buffer: Allocation, offset: Sum, mask: Mask) -> list[Array]:
         """Access a buffer's bytes. Inactive lanes load too, so their indices are clipped."""
@@ -234,14 +235,6 @@ def can_update(operation: str, ptx_type: str) -> bool:
     if ptx_type[:1] == "f":
         return operation == "add" and ptx_type in ("f32", "f64")
     return operation in ATOMIC_OPERATIONS and ptx_type[1:] in ("16", "32", "64")
-
-
-def _mistaken_types(access: Instruction, program: Program) -> dict[np.dtype[Any], str]:
-    """Maps the float type of the other precision to the name of the one that an access expects."""
-    name, first = type_of(access), next(iter(access.destinations), None)
-    if name[0] == "b" and program.flow.is_read_as(first, f"f{name[1:]}"):
-        name = f"f{name[1:]}"
-    return _OTHER_PRECISION.get(name, {})
 
 
 def _row_starts(rows: Array) -> Array:

@@ -24,6 +24,10 @@ KERNEL if_negative(float* x) {
 KERNEL if_negative_half(const __half* x, float* y) {
     if (__hlt(x[GID], __float2half(0))) y[GID] = spin(y[GID], 300);
 }
+KERNEL if_negative_pair(const __half2* x, float* y) {
+    float2 pair = __half22float2(x[GID]);
+    if (pair.x < 0 && pair.y < 0) y[GID] = spin(y[GID], 300);
+}
 KERNEL if_large(const float* x, float* y) { if (x[GID] > 1000) y[GID] = spin(y[GID], 300); }
 KERNEL unless_large(const double* x, float* y) { if (x[GID] < 50) y[GID] = spin(y[GID], 300); }
 KERNEL if_code(const int* x, float* y) { if (x[GID] == 4242) y[GID] = spin(y[GID], 300); }

@@ -81,7 +81,9 @@ def test_an_indexed_branch_is_forced_to_each_extreme():
     assert gpusim.predict(switch, "t4", **launch).data_range.slowest_us == slowest.time_us
 
 
-@pytest.mark.parametrize("name", ["clamp", "waves", "long_either_way", "look_up", "asserts"])
+@pytest.mark.parametrize(
+    "name", ["clamp", "waves", "keeps_alive", "long_either_way", "look_up", "asserts"]
+)
 def test_an_ordinary_kernel_is_simulated_for_no_range(name, monkeypatch):
     monkeypatch.setattr(data_range, "retraced", None)
     assert predict(name).data_range is None
@@ -103,6 +105,17 @@ def test_an_arm_that_needs_more_data_leaves_the_range_open(name, key, wanted):
 def test_stand_in_floats_take_both_signs(name, dtype):
     normal = np.random.default_rng(0).standard_normal(2 * THREADS).astype(dtype)
     assert predict(name).time_us == pytest.approx(predict(name, {"x": normal}).time_us, rel=0.02)
+
+
+@pytest.mark.parametrize("name", ["look_up", "asserts"])
+def test_floats_that_are_indices_or_asserted_on_stay_positive(name):
+    assert gpusim.trace_launch(kernel(name), grid=2, block=32).steps[-1].mask.is_full
+
+
+def test_a_fault_behind_a_negative_stand_in_only_opens_the_range():
+    found = predict("lists_negatives", {"y": "f32[16]"})
+    assert found.time_us == predict("lists_negatives", {"y": "f32[16]", "x": filled(1)}).time_us
+    assert "out of bounds" in found.data_range.untimed
 
 
 def test_declared_random_floats_stay_positive():

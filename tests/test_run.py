@@ -231,7 +231,7 @@ def test_missing_data_matters_only_where_it_decides_an_address_or_a_trip_count()
         return gpusim.trace_launch(kernel(name), grid=8, block=32, args=args)
 
     accesses = [each for step in trace("threshold", {}).steps for each in step.accesses]
-    assert 96 < accesses[-1].mask.lanes.sum() < 160
+    assert 40 < accesses[-1].mask.lanes.sum() < 88  # a quarter of (-1, 1) is above a half
     assert trace("gather", {"n": 0}).steps and trace("rows", {"n": 0}).steps
     assert trace("gather", {"index": "i32[9]:random", "n": 9}).steps
     with pytest.raises(GpusimError, match=r"cu:\d+: the trip count .* --arg ends=@"):

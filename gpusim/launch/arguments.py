@@ -60,7 +60,7 @@ class Arguments:
         """The scalars that the kernel reads and that were not given."""
         self.tensor_maps: dict[int, Fields] = {}
         """The tensor maps that were given, by their addresses."""
-        self.has_signed_stand_ins = True
+        self.has_signed_stand_ins = not (for_values or program.may_need_positive_floats)
         """Whether the floats that stand in for unknown contents take both signs."""
         given = self._read(args)
         values = {key.field: value for key, value in given}  # a part overrides its whole struct

@@ -8,10 +8,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from gpusim.ptx.calls import target_of
 from gpusim.ptx.flow import EXIT, BasicBlock, Loop, is_jump
 from gpusim.ptx.modifiers import ACCESSES, READS_MEMORY, space_of, type_of
-from gpusim.ptx.program import Program
+from gpusim.ptx.program import Program, aborts
 from gpusim.ptx.syntax import Immediate, Instruction
 from gpusim.trace.forcing import Forcing
 
@@ -55,7 +54,7 @@ class Forks:
         self._switches = {each for each in deciders if each.opcode == "brx"}
         for decider in (e for e in deciders if e.opcode == "setp"):
             for guarded, outcome in self._controlled(decider):
-                if _is_library_limit(program, decider):
+                if _is_foregone(program, decider):
                     self._rare.add(guarded)
                 elif decider not in program.ending_loops:
                     self._guarded[guarded].append((decider, outcome))
@@ -186,7 +185,7 @@ class Forks:
         """Whether a way leads straight to a failed assertion."""
         if to == EXIT:
             return jump.opcode == "trap"
-        return any(_aborts(each) and not each.guard for each in self._flow.blocks[to].instructions)
+        return any(aborts(each) and not each.guard for each in self._flow.blocks[to].instructions)
 
     def _note(self, guarded: Instruction, loop: Loop | None, arms: list[_Cost]) -> None:
         """The first arm is the one that runs if the guard holds."""
@@ -200,10 +199,14 @@ class Forks:
                 known[value] = known[value].plus(arm)
 
 
-def _is_library_limit(program: Program, comparison: Instruction) -> bool:
-    makers = (each for name in comparison.reads for each in program.flow.definitions[name])
+def _is_foregone(program: Program, comparison: Instruction) -> bool:
+    """Whether real data all goes one way: at a library's limit, or at ``if (sum == 1234.5f)``."""
+    makers = [each for name in comparison.reads for each in program.flow.definitions[name]]
     is_quotient = any(each.opcode == "mul" and _HUGE_QUOTIENT in each.sources for each in makers)
-    return is_quotient or not _HUGE_ANGLES.isdisjoint(comparison.sources)
+    is_sum = any(e.opcode in ("add", "fma") and type_of(e) in ("f32", "f64") for e in makers)
+    is_equality = not {"eq", "ne", "equ", "neu"}.isdisjoint(comparison.modifiers)
+    is_chance = is_sum and is_equality and any(_literals(comparison))
+    return is_quotient or is_chance or not _HUGE_ANGLES.isdisjoint(comparison.sources)
 
 
 def _trips(program: Program, loop: Loop) -> float:
@@ -244,9 +247,3 @@ def _weight(instruction: Instruction) -> int:
         return _FAR_ACCESS
     is_slow = instruction.opcode in _SLOW_OPCODES or type_of(instruction) == "f64"
     return _SLOW_OPERATION if is_slow else 1
-
-
-def _aborts(instruction: Instruction) -> bool:
-    is_call = instruction.opcode == "call"
-    callee = getattr(target_of(instruction), "name", "") if is_call else ""
-    return instruction.opcode == "trap" or callee == "__assertfail"

@@ -152,7 +152,7 @@ def examine(prepared: Prepared, exact: bool = False, *, ranged: bool = True) -> 
 
 
 def _on_stand_ins(prepared: Prepared, exact: bool) -> Examined:
-    """A kernel that fails on negative stand-ins, as ``table[int(x)]`` does, gets positive ones."""
+    """A kernel that negative stand-ins lead into a fault gets positive ones."""
     tracer = prepared.job.tracer
     try:
         return _examined(prepared, exact)

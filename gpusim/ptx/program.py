@@ -14,7 +14,9 @@ from gpusim.ptx.modifiers import (
     READS_MEMORY,
     TENSOR_MAPS,
     WRITES_MEMORY,
+    is_integer,
     placing_operands,
+    space_of,
 )
 from gpusim.ptx.pointers import Aliases, Pointers, Root
 from gpusim.ptx.syntax import Address, Instruction, Register, Symbol, Variable
@@ -182,6 +184,20 @@ class Program:
         """The instructions whose values reach the exit of a loop."""
         return self.slice(name for loop in self.flow.loops for name in self.exit_reads(loop))
 
+    @cached_property
+    def may_need_positive_floats(self) -> bool:
+        """Whether a loaded float is cut to an index, as in ``table[int(x[i])]``, or asserted on."""
+        flow = self.flow
+        accesses = (each for each in flow.instructions() if each.opcode in ACCESSES)
+        bases = (e.name for a in accesses for e in placing_operands(a) if isinstance(e, Register))
+        tests = [e for e in self.slice(bases) if not {"rzi", "rmi"}.isdisjoint(e.modifiers)]
+        failing = [b.index for b in flow.blocks_of() if any(map(aborts, b.instructions))]
+        leading = {*failing, *(before for index in failing for before in flow.graph.pred[index])}
+        guards = (name for index in leading for name in flow.blocks[index].instructions[-1].reads)
+        tests += [e for e in self.slice(guards) if e.opcode == "setp" and not is_integer(e)]
+        feeding = self.slice(name for each in tests for name in each.reads)
+        return any(e.opcode in READS_MEMORY and space_of(e) != "param" for e in feeding)
+
     def exit_reads(self, loop: Loop) -> list[str]:
         """The registers that a loop's exits read."""
         return [name for block in self.flow.exits(loop) for name in block.instructions[-1].reads]
@@ -206,6 +222,13 @@ class Program:
                 stores = [each for each in stores if each not in aliasing]
                 pending += aliasing
         return frozenset(found)
+
+
+def aborts(instruction: Instruction) -> bool:
+    """Whether it stops the kernel with an error, as a failed assertion does."""
+    is_call = instruction.opcode == "call"
+    callee = getattr(target_of(instruction), "name", "") if is_call else ""
+    return instruction.opcode == "trap" or callee == "__assertfail"
 
 
 def program_of(

@@ -85,6 +85,9 @@ KERNEL needs_more(const float* x, const int* index, float* y) {
 // Negative data is an error for these.
 __constant__ float curve[16] = {1, 2, 3};
 KERNEL look_up(const float* x, float* y) { y[GID] = curve[int(x[GID] * 16)]; }
+KERNEL lists_negatives(const float* x, float* y, int* count) {
+    if (x[GID] < 0) y[atomicAdd(count, 1)] = x[GID];
+}
 KERNEL asserts(const float* x, float* y) {
     assert(x[GID] >= 0);
     y[GID] = x[GID];
@@ -96,6 +99,9 @@ KERNEL asserts_then_picks(const float* x, float* y) {
 
 KERNEL clamp(float* x) { x[GID] = x[GID] < 0 ? 0 : x[GID]; }
 KERNEL waves(float* x) { x[GID] = sinf(x[GID]) + logf(x[GID]) + sqrtf(x[GID]); }
+KERNEL keeps_alive(const float* x, float* y) {
+    if (x[GID] + x[GID + 1] == 1234.5f) y[GID] = 1;
+}
 KERNEL long_either_way(const float* x, float* y) {
     y[GID] = work<200>(y[GID]);
     if (x[GID] > 5) y[GID + 1] = 0;

@@ -59,6 +59,7 @@ def allocate(
             notes.append(f"Spills are those at {found.registers} registers, ptxas's lowest cap.")
     assumptions = [_EVEN_SPILLS] * any(_spills(found))
     assumptions += [_DEBUG_BUILD] * program.kernel.module.is_debug
+    assumptions += [Assumption("compiler", program.kernel.note)] * bool(program.kernel.note)
     assumptions += [Assumption("registers", note) for note in notes]
     return RegisterAllocation(registers, *_spills(found)), assumptions
 

@@ -1,7 +1,7 @@
 """Compile CUDA source to PTX.
 
 nvcc hands its command line to a shell, so no text of the user's goes there. It compiles a small
-file that defines the macros and includes the user's. ``--keep`` leaves the preprocessed source.
+file that defines the macros and includes the user's.
 """
 
 import re
@@ -9,6 +9,7 @@ import shutil
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -17,7 +18,10 @@ from typing import NamedTuple
 
 from gpusim._util import cache, progress
 from gpusim.errors import GpusimError
+from gpusim.frontends.compilation import Compilation
 from gpusim.frontends.entries import parse_kernel
+from gpusim.frontends.host_code import TEXTURE_MARK
+from gpusim.frontends.missing_headers import missing_header
 from gpusim.frontends.parameters import PREAMBLE, with_parameters
 from gpusim.frontends.preprocessing import Source
 from gpusim.frontends.signatures import Signatures, find_signatures
@@ -26,27 +30,45 @@ from gpusim.ptx.kernel import Kernel
 
 _DEFAULT_ARCHITECTURES = (80, 90)
 _LANGUAGE = ("--extended-lambda", "--expt-relaxed-constexpr")  # these only accept more sources
-_OPTIONS = (*_LANGUAGE, "-ptx", "-lineinfo", "-w", "--keep", "-o", "kernel.ptx", "kernel.cu")
+_OPTIONS = (*_LANGUAGE, "-ptx", "-lineinfo", "-w")
 _LIBRARY_HEADER = re.compile(r"\b(curand|cublas|cufft|cusparse|cusolver)\w*\.h(?=: No such file)")
-_INCLUDED = re.compile(r'^#(?: \d+ "(.*)" 1(?: 3)?(?: 4)?|line 1 "(.*)")$', re.MULTILINE)
 
 
 class Compiled(NamedTuple):
-    """What nvcc made of a file. ``headers`` has the hash of that file and of each included one."""
+    """What nvcc made of a file. ``headers`` has the hash of that file and of each included one.
+
+    ``left_out`` says what host code did not compile, if any did not.
+    """
 
     ptx: str
     signatures: Signatures
     headers: dict[str, str]
+    left_out: str
 
 
 def load_cuda(source: Source, kernel: str | None, arch: int | None) -> Kernel:
     """One kernel of a ``.cu`` file."""
-    ptx, signatures, headers = compile_cuda(source, arch)
-    found = parse_kernel(ptx, kernel, f"{source.path} (PTX)")
+    ptx, signatures, headers, left_out = compile_cuda(source, arch)
+    note = left_out.replace(source.absolute, source.path)
+    try:
+        found = parse_kernel(ptx, kernel, f"{source.path} (PTX)")
+    except GpusimError as error:
+        raise GpusimError(f"{error}\n{note}".rstrip()) from None
     debug_ptx = partial(_debug_ptx, source, int(found.module.target[3:]), headers)
     found = with_parameters(found, signatures, debug_ptx)
     files = tuple(name for name, digest in headers.items() if digest)
-    return replace(found, source_path=source.path, compiled_from=source.absolute, headers=files)
+    found = replace(found, source_path=source.path, compiled_from=source.absolute, headers=files)
+    return _without_textures(replace(found, note=note)) if note else found
+
+
+def _without_textures(kernel: Kernel) -> Kernel:
+    for instruction in kernel.entry.instructions:
+        if any(name.startswith(TEXTURE_MARK) for name in instruction.writes):
+            raise GpusimError(
+                f"{kernel.place(instruction)}: {kernel.name} uses a texture or surface reference "
+                "here, and CUDA 12 removed them; pass a pointer, and read it with __ldg"
+            )
+    return kernel
 
 
 def _debug_ptx(source: Source, arch: int, headers: dict[str, str]) -> str:
@@ -89,28 +111,24 @@ def _shadows(source: Source, headers: Iterable[str]) -> Iterator[str]:
             yield from (str(each / header.relative_to(folder)) for each in folders[:at])
 
 
-def _run(toolkit: Toolkit, source: Source, text: str, commands: list[list[str]]) -> Compiled:
-    """The result of the first command that succeeds, or the errors of the first of all."""
-    outputs = []
-    for arguments in commands:
-        with scratch_folder() as folder:
-            (folder / "kernel.cu").write_text(text, "utf-8", "surrogateescape")
-            succeeded, output = toolkit.run("nvcc", arguments, folder, source.folders)
-            if succeeded:
-                return _collect(toolkit, folder)
-        outputs.append(output)
-    raise _failure(source.path, outputs[0].replace(source.absolute, source.path))
+def _run(toolkit: Toolkit, source: Source, text: str, targets: list[list[str]]) -> Compiled:
+    """The result for the first target that takes all the file, or else its device code."""
+    with ExitStack() as stack:
+        failed = []
+        for options in targets:
+            each = Compilation(toolkit, source, options, stack.enter_context(scratch_folder()))
+            if each.compile(text):
+                return _collect(each)
+            failed.append(each)
+        for each in failed:
+            if each.compile_without_host_code():
+                return _collect(each)
+    raise _failure(source.path, failed[0].errors.replace(source.absolute, source.path))
 
 
-def _collect(toolkit: Toolkit, folder: Path) -> Compiled:
-    """The PTX, and what the preprocessor's output says of signatures and headers."""
-    preprocessed = (folder / "kernel.cpp1.ii").read_text("utf-8", "surrogateescape")
-    quoted = {gcc or msvc for gcc, msvc in _INCLUDED.findall(preprocessed)}
-    included = sorted(re.sub(r"\\(.)", r"\1", name) for name in quoted)
-    shipped = toolkit.root.as_posix(), str(toolkit.root), "/usr/include/", "/usr/lib/gcc/"
-    headers = {name: cache.file_digest(name) for name in included if not name.startswith(shipped)}
-    ptx = (folder / "kernel.ptx").read_text("utf-8", "replace")
-    return Compiled(ptx, find_signatures(preprocessed), headers)
+def _collect(done: Compilation) -> Compiled:
+    headers = {name: cache.file_digest(name) for name in (*done.headers(), *done.absent_paths())}
+    return Compiled(done.ptx(), find_signatures(done.preprocessed), headers, done.left_out())
 
 
 def _failure(path: str, output: str) -> GpusimError:
@@ -121,8 +139,11 @@ def _failure(path: str, output: str) -> GpusimError:
             "(on Windows, Visual Studio's cl), or give a .ptx file"
         )
     if library := _LIBRARY_HEADER.search(output):
-        return GpusimError(
-            f"{path}: it includes {library[0]}, which does not come with nvcc; "
+        remedy = (
+            f"it includes {library[0]}, which does not come with nvcc, so "
             f"run `pip install nvidia-{library[1]}`, or add its folder with -I"
         )
+        return compile_error("nvcc", path, output, remedy)
+    if missing := missing_header(output):
+        return compile_error("nvcc", path, output, f"add the folder of {missing} with -I")
     return compile_error("nvcc", path, output)

@@ -20,7 +20,10 @@ TIME_LIMIT_S = 600
 _EXECUTABLE = ".exe" if sys.platform == "win32" else ""
 _HEADER_PATH = "INCLUDE" if sys.platform == "win32" else "CPATH"
 _WRAPPER = re.compile(r'from kernel\.c[ul]:\d|compilation of "kernel\.cu"')
-_READERS = "toolkit", "nvcc", "signatures", "ptxas", "parameters", "dwarf"  # of cached output
+_READERS = (  # the modules that shape cached output
+    *("toolkit", "nvcc", "signatures", "ptxas", "parameters", "dwarf"),
+    *("compilation", "host_code", "missing_headers", "outline", "statements"),
+)
 _MAX_MESSAGE_LINES = 20
 _REMEDY = "correct the source, or add macros with -D and folders of headers with -I"
 

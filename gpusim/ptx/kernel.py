@@ -35,6 +35,7 @@ class Kernel:
     If gpusim compiled it, ``compiled_from`` is its absolute path, ``headers`` are the files that it
     includes, and ``source_code`` is its text where there is no file. ``shared_pointers`` has the
     positions of OpenCL's ``__local`` parameters. ``read_members`` gives the members of all structs.
+    ``note`` says what was left out of its file so that it would compile.
     """
 
     module: Module
@@ -47,6 +48,7 @@ class Kernel:
     source_code: str | None = None
     shared_pointers: tuple[int, ...] = ()
     read_members: Callable[[], dict[str, list[Member]]] = dict
+    note: str = ""
     _lines: dict[str, list[str]] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:

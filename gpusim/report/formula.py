@@ -57,7 +57,7 @@ def explanation(formula: Formula, is_full: bool = False) -> Iterator[RenderableT
 def caveat(formula: Formula) -> str:
     """What must be said first of a formula that has a ``reason``."""
     if not (sizes := formula.traced[0]):
-        return f"{formula.reason} So this formula holds only for this data."
+        return f"{formula.reason} So this formula holds only for the data that was traced."
     return (
         f"No closed form in {listed(list(sizes))} fits. {formula.reason} So this formula is in "
         f"the device's fields alone, and holds only at {described(sizes)}."

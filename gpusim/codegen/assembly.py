@@ -13,6 +13,9 @@ from gpusim.ptx.syntax import Immediate, Instruction
 ALWAYS_READY, DISCARDED = 0, 1
 """The first two scoreboard slots: one that is never written, and one that is never read."""
 
+CLUSTER_BARRIER = 255
+"""Stands for the number of a cluster's barrier, which has none."""
+
 OP = np.dtype(
     [
         ("unit", "u1"),
@@ -130,6 +133,8 @@ def _barrier_numbers(op: Op) -> tuple[int, int]:
         return 0, 0
     if op.site:
         return signal_of(op.origin), 0
+    if op.origin.opcode.startswith("barrier.cluster"):
+        return CLUSTER_BARRIER, 0
     sources = op.origin.sources[: len(op.origin.sources) - ("red" in op.origin.modifiers)]
     numbers = [int(each.value) if isinstance(each, Immediate) else 0 for each in sources] + [0, 0]
     return numbers[0] % 16, min(abs(numbers[1]), 1 << 20)  # a block has 16 barriers

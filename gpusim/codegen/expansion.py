@@ -73,6 +73,7 @@ _APPROXIMATE = frozenset({"approx", "full"})
 _ON_THE_SFU = ("popc", "bfind", "brev", "clz", "fns")
 _COMPARING = ("setp", "set", "min", "max", "selp", "slct", "testp", "copysign")
 _OTHERS = {"bfe": "SHF; SGXT", "bfi": "SHF SHF; LOP3", "call": "CALL"}
+_OTHERS |= {"barrier.cluster.arrive": "UCGABAR_ARV"}
 _OTHERS |= dict.fromkeys(PRODUCTS, "HMMA") | dict.fromkeys((AWAIT, "wgmma.fence"), "DEPBAR")
 _OTHERS |= dict.fromkeys(("shfl", "redux", "match", "movmatrix"), "SHFL")
 _OTHERS |= dict.fromkeys(("membar", "fence"), "MEMBAR")

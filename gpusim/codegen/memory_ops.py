@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from gpusim.codegen.operations import Op, Signal, Site, Trait, Unit
 from gpusim.codegen.value_analysis import ValueAnalysis
 from gpusim.devices.spec import Device
+from gpusim.ptx.idioms import COHERENT
 from gpusim.ptx.modifiers import (
     ACCESSES,
     ATOMICS,
@@ -32,7 +33,6 @@ _SIGNALS = {
     "mbarrier.expect_tx": Signal.EXPECT,
     "mbarrier.complete_tx": Signal.COMPLETE,
 }
-_COHERENT = {"volatile", "relaxed", "acquire", "mmio", "cv"}
 _COMBINABLE = {"add", "min", "max", "and", "or", "xor"}
 
 ELECTION = "VOTEU UFLO POPC; ISETP.guard"
@@ -85,7 +85,7 @@ def _caching(instruction: Instruction, space: str, device: Device) -> Trait:
         return Trait.VOLATILE | Trait.SKIPS_L1
     if "nc" in modifiers or instruction.opcode == "ldu" or space in ("const", "param"):
         return Trait.READ_ONLY
-    if modifiers & _COHERENT:
+    if modifiers & COHERENT:
         return Trait.VOLATILE | Trait.SKIPS_L1
     skips = space == "global" and ("cg" in modifiers or device.l1.caches == "read_only")
     return Trait.SKIPS_L1 if skips else Trait.NONE

@@ -41,6 +41,7 @@ _KINDS = {
     "S2R LDC": Sass(Unit.SPECIAL),
     "SHFL REDUX": Sass(Unit.SHUFFLE),
     "MEMBAR": Sass(Unit.FENCE),
+    "UCGABAR_ARV": Sass(Unit.BARRIER, Trait.NO_WAIT, has_sources=False, has_result=False),
     "DEPBAR": Sass(Unit.AWAIT, has_result=False),
     "BRA CALL RET": Sass(Unit.BRANCH, Trait.TAKEN, has_result=False),
     "BSYNC": Sass(Unit.BRANCH, has_sources=False, has_result=False),

@@ -22,9 +22,11 @@ def dispatch(chip: Chip) -> bool:
 
 @inlined
 def next_dispatch(chip: Chip) -> int:
-    """When the dispatcher can place a block: never while it has none, or no room for one."""
-    common = chip.common[0]
-    is_waiting = common.resident < len(chip.blocks) and common.dispatched < chip.spec.blocks
+    """When a block can be placed: never while there is none, or no room for all its cluster."""
+    common, cluster = chip.common[0], chip.spec.cluster
+    needed = cluster - common.dispatched % cluster if cluster > 1 else 1
+    needed = min(needed, chip.spec.blocks - common.dispatched)
+    is_waiting = 0 < needed <= len(chip.blocks) - common.resident
     return int(common.dispatch_free_at if is_waiting else NEVER)
 
 
@@ -80,7 +82,7 @@ def _start_warp(chip: Chip, slot: int, number: int, sm: int, now: int) -> None:
     index = slot * spec.warps_per_block + number
     warp = chip.warps[index]
     warp.chunk, warp.step = common.batch_chunk, 0
-    warp.op = warp.end_op = warp.results_at = 0
+    warp.op = warp.end_op = warp.results_at = warp.arrivals = 0
     warp.block, warp.row, warp.number = slot, common.batch_next_row, number
     warp.last_op, warp.barrier = NONE, NONE
     warp.weight, warp.loop_weight, warp.since, warp.skipped = chip.blocks[slot].share, 1.0, now, 0.0
@@ -121,12 +123,12 @@ def arrive(chip: Chip, warp: Record, op: Record, now: int) -> None:
 
 @inlined
 def release(chip: Chip, slot: int, name: int, now: int) -> None:
-    """Let the warps at one barrier go, or with NONE those at any."""
+    """Let the warps at one barrier go, or with NONE those at any of the block's own."""
     spec, block = chip.spec, chip.blocks[slot]
     now += chip.timing[Unit.BARRIER.value].hold
     for index in range(slot * spec.warps_per_block, (slot + 1) * spec.warps_per_block):
         warp = chip.warps[index]
-        if warp.barrier != NONE and name in (NONE, warp.barrier):
+        if warp.barrier >= 0 and name in (NONE, warp.barrier):
             chip.barriers[slot, warp.barrier].arrived = 0
             warp.barrier = NONE
             block.waiting -= 1

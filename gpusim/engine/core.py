@@ -3,6 +3,7 @@
 from gpusim._util.jit import compiled, inlined
 from gpusim.engine import indexing  # noqa: F401  (it registers itself with numba)
 from gpusim.engine.blocks import dispatch, next_dispatch, release
+from gpusim.engine.clusters import open_cluster_barrier
 from gpusim.engine.mbarriers import break_deadlock
 from gpusim.engine.memory import update_dram_averages
 from gpusim.engine.prefetching import prefetch_turn
@@ -22,14 +23,14 @@ def advance(chip: Chip, events: int) -> int:
         is_over = common.resident == 0 and common.dispatched == chip.spec.blocks
         if is_over or 0 < len(chip.log) <= common.logged:
             return FINISHED
-        horizon, earliest = common.now + chip.spec.epoch, NEVER
+        horizon, earliest, common.woken_at = common.now + chip.spec.epoch, NEVER, NEVER
         for sm in range(len(chip.sms)):
             if chip.sms[sm].next_at < horizon:
                 events -= _run_sm(chip, sm, horizon)
                 if common.starved_chunk != NONE:
                     return NEEDS_CHUNK
             earliest = min(earliest, chip.sms[sm].next_at)
-        earliest = min(earliest, next_dispatch(chip))
+        earliest = min(earliest, common.woken_at, next_dispatch(chip))
         _pass_time(chip, horizon if earliest == NEVER else max(horizon, earliest))
     return PAUSED
 
@@ -74,6 +75,8 @@ def _issue_picked(chip: Chip, index: int) -> None:
     if warp.barrier == NONE and not prepare(chip, warp_index):
         chip.common[0].starved_chunk = warp.chunk
     block = chip.blocks[warp.block]
+    if warp.chunk == NONE and chip.common[0].uses_cluster_barrier:
+        open_cluster_barrier(chip, warp.block, now)
     if 0 < block.waiting == block.live and not break_deadlock(chip, warp.block, now):
         release(chip, warp.block, NONE, now)  # all live warps have arrived, as for __syncthreads
 

@@ -3,8 +3,9 @@
 from gpusim._util.jit import inlined
 from gpusim.codegen.operations import Trait, Unit
 from gpusim.engine.caches import ATOMIC, READ, WRITE, claim_in_l1, prefetch_line
+from gpusim.engine.flags import poll, post
 from gpusim.engine.memory import earn_credit, request, serialise
-from gpusim.engine.state import TICKS, Chip, Record
+from gpusim.engine.state import NONE, TICKS, Chip, Record
 from gpusim.lower.footprints import bit_count
 from gpusim.lower.records import Stream
 
@@ -77,6 +78,7 @@ def _through_l1(
     passes = max(footprint.wavefronts * spec.wavefront, _tag_ticks(chip, footprint, first))
     busy = max(passes, int(footprint.ideal * spec.l1_wavefront), timing.interval)
     start = _occupy(chip, warp, busy, now)
+    warp.is_retrying = access.awaits != NONE and not poll(chip, warp, access.awaits, start)
     done = start + passes - TICKS + timing.latency
     base = base_line(chip.stream, chunk, access, warp.row, spec.line_bits)
     chip.common[0].is_merging = kind == WRITE and _merges(chip, warp, footprint, base, first, now)
@@ -104,6 +106,8 @@ def _through_l1(
                 answer = _write(chip, warp, op, footprint, line, start, answer)
             state.ready_at = max(state.ready_at, answer)
         done = max(done, state.ready_at)
+    if access.posts != NONE and not warp.is_retrying:  # it takes effect half way round
+        post(chip, warp, access.posts, max(done, start + spec.l2_latency) - spec.l2_latency // 2)
     return int(now if kind == WRITE or op.traits & Trait.NO_WAIT.value else done)
 
 

@@ -28,6 +28,7 @@ class Scale(NamedTuple):
     blocks_per_sm: int
     warps_per_block: int
     l1_bytes: int
+    cluster: int  # blocks
 
 
 def ticks(cycles: float) -> int:
@@ -61,6 +62,7 @@ def _sm_parameters(device: Device, scale: Scale) -> dict[str, int]:
         "blocks": scale.blocks,
         "blocks_per_sm": scale.blocks_per_sm,
         "warps_per_block": scale.warps_per_block,
+        "cluster": min(scale.cluster, scale.sms * scale.blocks_per_sm),
         "warp_size": device.warp_size,
         "schedulers": sm.schedulers,
         "epoch": ticks(EPOCH_CYCLES),

@@ -17,6 +17,7 @@ from gpusim.engine.feed import Feed
 from gpusim.engine.parameters import PIPES, Scale, parameters, timing_ticks
 from gpusim.engine.state import L2, NEVER, NONE, TICKS, Chip, Record
 from gpusim.lower.records import Chunk
+from gpusim.lower.waits import FLAG_COUNTERS
 
 _EVENTS_BETWEEN_PAUSES = 1 << 21  # Python then reports progress, and can see Ctrl-C
 _HOT_LINES, _BLOCK_PAGES = 1 << 12, 1 << 16
@@ -100,6 +101,7 @@ def _chip(
         blocks=np.zeros(slots, state.BLOCK),
         barriers=np.zeros((slots, state.BARRIERS_PER_BLOCK), state.BARRIER),
         mbarriers=np.zeros((slots, state.MBARRIERS_PER_BLOCK * has_mbarriers), state.MBARRIER),
+        flags=np.zeros(FLAG_COUNTERS, state.FLAG),
         plan=sample.plan if sample else np.zeros(0, state.PLAN),
         l1=make_l1(device, scale.l1_bytes, scale.sms),
         l2=l2 or make_l2(_with_share_of_l2(device, scale.sms) if sample else device),

@@ -9,6 +9,8 @@ TICKS = 1024  # in one SM cycle. Rates can be fractions, and sums of times are s
 
 NEVER = 1 << 62
 NONE = -1
+AT_CLUSTER = -2
+"""As a warp's ``barrier``: it waits for the other blocks of its cluster."""
 LAST = -2
 """In a chunk's ``next``: no chunk follows. NONE there means that it is not traced yet."""
 
@@ -19,8 +21,9 @@ Record = Any
 WARP = record(
     "op end_op step chunk first_access"  # where it is in its stream
     " block row number sm scheduler place"  # its block's slot and row; its place in its queue
+    " is_retrying"  # its last poll of a flag failed
     " is_prepared last_op issued_at free_at"  # free_at: when only its operands hold it back
-    " results_at barrier phase"
+    " results_at barrier phase arrivals"  # the last: at its cluster's barrier
     " store_line store_sectors stored_at",  # its latest store
     "weight loop_weight since skipped",  # skipped: the time of the trips that it left out
 )
@@ -34,6 +37,7 @@ SLOT = record("ready_at op")
 BARRIERS_PER_BLOCK, MBARRIERS_PER_BLOCK = 16, 128
 BARRIER = record("arrived needed")
 MBARRIER = record("phase expected pending bytes signalled_at completed_at")
+FLAG = record("writes written_at")
 CHUNK = record("steps weights accesses words footprints lines step_count next")
 """Where a chunk's parts start in the chip's stream."""
 
@@ -43,6 +47,8 @@ it ran, and how many it stands for."""
 
 COMMON = record(
     "now end dispatch_free_at dispatched resident next_sm logged"
+    " uses_cluster_barrier woken_at"  # the earliest warp that another SM woke in this epoch
+    " progress_at checked_at"  # the latest instruction but for retries; a look for a deadlock
     " batch_chunk batch_rows batch_next_row starved_chunk"
     " site is_miss_due is_merging",  # of the access that is being carried out
     "turns turn_weight mean_weight dilation longest"  # dilation: the time of all that is left out
@@ -130,6 +136,7 @@ class Chip(NamedTuple):
     blocks: Array
     barriers: Array
     mbarriers: Array  # for each block, by address; none unless the kernel has some
+    flags: Array  # on which blocks wait for each other
     plan: Array
     l1: Cache
     l2: L2

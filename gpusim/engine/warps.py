@@ -1,10 +1,11 @@
 """Warps: how each finds its next operation, waits on the scoreboard, and issues."""
 
 from gpusim._util.jit import inlined
-from gpusim.codegen.assembly import DISCARDED
+from gpusim.codegen.assembly import CLUSTER_BARRIER, DISCARDED
 from gpusim.codegen.operations import Trait, Unit
 from gpusim.codegen.timing import LSU, NO_PIPE
 from gpusim.engine.blocks import arrive, finish, set_loop_weight
+from gpusim.engine.clusters import reach_cluster_barrier
 from gpusim.engine.lsu import access_memory
 from gpusim.engine.mbarriers import signal
 from gpusim.engine.parameters import PIPES
@@ -105,9 +106,17 @@ def issue(chip: Chip, index: int, scheduler: Record, now: int) -> None:
     slot.ready_at, slot.op = ready_at, warp.op
     warp.results_at = max(warp.results_at, ready_at)
     warp.last_op, warp.issued_at, warp.is_prepared = warp.op, now, False
-    warp.op += 1
+    if warp.is_retrying:  # a spin loop has one poll in flight
+        stats.awaited += max(ready_at - warp.free_at, 0) * warp.weight
+        warp.free_at = max(warp.free_at, ready_at)
+        warp.issued_at = warp.free_at - spec.issue
+    else:
+        chip.common[0].progress_at = max(chip.common[0].progress_at, now)
+        warp.op += 1
     entry.ready_at, entry.gate = warp.free_at, 0
-    if op.unit == Unit.BARRIER and op.access < 0:
+    if op.unit == Unit.BARRIER and op.barrier == CLUSTER_BARRIER:
+        reach_cluster_barrier(chip, warp, op, now)
+    elif op.unit == Unit.BARRIER and op.access < 0:
         arrive(chip, warp, op, now)
     elif op.unit == Unit.BARRIER:
         signal(chip, warp, op, now)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from gpusim.codegen.operations import LOCAL, Site, Trait, Unit
 from gpusim.devices.spec import Device
 from gpusim.lower.layouts import Layout, Pattern, layout, local_offset, period_bytes
 from gpusim.lower.records import ACCESS, FOOTPRINT, LINE, STEP, Chunk, Stream
+from gpusim.lower.waits import Waits
 from gpusim.ptx.syntax import Instruction
 from gpusim.trace.masks import Mask
 from gpusim.trace.records import Access, Step, Trace
@@ -72,9 +73,11 @@ class _Pool:
 class Lowering:
     """One trace, lowered: its chunk, and how often each table and layout is used in it."""
 
-    def __init__(self, trace: Trace, target: Target) -> None:
+    def __init__(self, trace: Trace, target: Target, waits: Waits | None = None) -> None:
         for revise in target.revisions:
             trace = revise(trace)
+        if waits:
+            trace = replace(trace, steps=[*map(waits.without_failed_polls, trace.steps)])
         self.trace, self._target, self._device = trace, target, target.device
         self._weights, self._words = _Pool(np.float64), _Pool(np.int64)
         self._footprints, self._lines = _Pool(FOOTPRINT), _Pool(LINE)
@@ -92,7 +95,9 @@ class Lowering:
         self.routine_uses: Counter[tuple[int, int, TableKey]] = Counter()
         self.step_starts: list[int] = []
         """For each lowered step, the index of its first step in the trace."""
-        for trips in _groups(_visits(trace.steps, target.code)):
+        visits = _visits(trace.steps, target.code)
+        self._flag_tables = dict(self._place_flag_tables(visits, waits)) if waits else {}
+        for trips in _groups(visits):
             self._add_trips(trips)
             self.step_starts += [trips[0].position] * (len(self._steps) - len(self.step_starts))
         pools = (each.joined() for each in (self._words, self._footprints, self._lines))
@@ -108,6 +113,15 @@ class Lowering:
             warps = step.mask.warps & ~without.warps if without else step.mask.warps
             self.tables[key] = warps * np.asarray(step.weight, np.float64)
         return key
+
+    def _place_flag_tables(
+        self, visits: list[_Visit], waits: Waits
+    ) -> Iterator[tuple[int, list[int]]]:
+        """By the id of each access, in the order of the trace: where its tables are."""
+        for visit in visits:
+            for access in visit.accesses.values():
+                tables = waits.tables(access, visit.first, len(self.trace.block_ids))
+                yield id(access), [-1 if each is None else self._words.add(each) for each in tables]
 
     def _add_trips(self, trips: list[_Visit]) -> None:
         """Warps that make all of a group's trips run the unrolled code; others go trip by trip."""
@@ -142,7 +156,8 @@ class Lowering:
         placed = self._placed.get(pattern) or self._place(pattern)
         offset = local_offset(offset, self._device) if unit in LOCAL else offset
         number = self._target.code.sites[site.instruction]
-        self._accesses.append((offset, unit, number, amount, *placed))
+        flag_tables = self._flag_tables.get(id(access), (-1, -1))
+        self._accesses.append((offset, unit, number, amount, *flag_tables, *placed))
         return pattern
 
     def _place(self, pattern: Pattern) -> tuple[int, ...]:

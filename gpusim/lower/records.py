@@ -20,6 +20,7 @@ does not run. A stride is the distance between blocks in a table, 0 if they shar
 ACCESS = record(
     "offset unit site"  # the offset of every address, in bytes; the PTX instruction's number
     " amount"  # that each lane counts on an mbarrier, or the parity that it awaits
+    " awaits posts"  # in `words`: tables of flags' counters, or -1
     " bases base_stride"  # in `words`: each block's part of the address
     " rows row_stride footprints lines"  # in `words`: which row of footprints each block has
 )

@@ -1,6 +1,7 @@
 """Predict a launch: from a kernel, or from operations built by hand."""
 
 import hashlib
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -217,8 +218,8 @@ def _placement(
 ) -> Placement:
     fit = occupancy(device, launch.threads, report.registers_per_thread, report.shared_bytes)
     warps, resident = launch.warps(device.warp_size), fit.blocks_per_sm * device.sm.count
-    is_warm = launch.cache == "warm"
-    return Placement(code, device, warps, resident, local_bytes, fit, launch.blocks, is_warm)
+    blocks, cluster, is_warm = launch.blocks, math.prod(launch.cluster), launch.cache == "warm"
+    return Placement(code, device, warps, resident, local_bytes, fit, blocks, cluster, is_warm)
 
 
 def _prediction(

@@ -1,10 +1,16 @@
-"""Recognise the usual uses of atomics: counters, locks, retries, queues and grid barriers."""
+"""Recognise the usual uses of atomics: counters, locks, flags, retries, queues and barriers."""
 
-from gpusim.ptx.flow import Loop
-from gpusim.ptx.modifiers import READS_MEMORY
+from functools import lru_cache
+from typing import NamedTuple
+
+from gpusim.ptx.flow import BasicBlock, Loop
+from gpusim.ptx.modifiers import ACCESSES, READS_MEMORY
 from gpusim.ptx.pointers import GRID_BARRIER, Root
 from gpusim.ptx.program import Program
 from gpusim.ptx.syntax import Immediate, Instruction, Register
+
+COHERENT = frozenset({"volatile", "relaxed", "acquire", "mmio", "cv"})
+"""A load with one of these modifiers sees other SMs' writes, so it cannot hit in L1."""
 
 
 def retries(program: Program) -> dict[Instruction, Loop]:
@@ -72,6 +78,76 @@ def syncs_grid(program: Program) -> bool:
     """Whether it uses the barrier of a cooperative launch, which ``grid.sync()`` does."""
     atomics = (each for each in program.flow.instructions() if each.opcode == "atom")
     return any(GRID_BARRIER in program.pointers.roots(each) for each in atomics)
+
+
+class Handshakes(NamedTuple):
+    """The accesses by which threads wait for each other through flags in global memory.
+
+    ``spin_exits`` has the basic blocks that only test a flag, each with its way out of the loop.
+    """
+
+    polls: frozenset[Instruction]
+    posts: frozenset[Instruction]
+    spin_exits: dict[BasicBlock, int]
+
+
+@lru_cache(maxsize=32)
+def handshakes(program: Program) -> Handshakes:
+    """The spin loops' reads, the writes that may end them, and like reads outside the loops.
+
+    Those count since compilers peel a loop's first trip.
+    """
+    flow, may_alias = program.flow, program.pointers.may_alias
+    reads = {each for each in program.steering if _may_poll(program, each)}
+    reads -= retries(program).keys() if reads else set()
+    spins = {loop: _spun_on(program, loop, reads) for loop in flow.loops if reads}
+    spinning = {each for found in spins.values() for each in found}
+
+    def near_flags(accesses: set[Instruction]) -> frozenset[Instruction]:
+        return frozenset(each for each in accesses if any(may_alias(f, each) for f in spinning))
+
+    exits = {
+        block: [to in loop.blocks for to in block.successors].index(False)
+        for loop, found in spins.items()
+        for block in flow.exits(loop)
+        if found.intersection(block.instructions) and _only_polls(program, loop, found)
+    }
+    posts = near_flags({*program.steering_stores})
+    return Handshakes(near_flags(reads if posts else set()), posts, exits)
+
+
+def _may_poll(program: Program, each: Instruction) -> bool:
+    """Whether it reads what other SMs write: past L1, or by an atomic that takes no ticket."""
+    if each.opcode == "atom":
+        is_poll = _is_atom(each, "cas", "exch") or _literal(program, each.sources[-1]) == 0
+    else:
+        is_poll = each.opcode == "ld" and not {"cg", *COHERENT}.isdisjoint(each.modifiers)
+    return is_poll and "global" in program.pointers.spaces(each)
+
+
+def _spun_on(program: Program, loop: Loop, reads: set[Instruction]) -> set[Instruction]:
+    """The reads, each of one address, that end a loop. One that also counts must do no work."""
+    written = {name for each in program.flow.instructions(loop) for name in each.writes}
+    found = {
+        each
+        for each in reads & program.slice(program.exit_reads(loop), loop)
+        if each.address and not _varies(program, loop, each.address.base, written)
+    }
+    is_work = program.induction(loop).counters and not _only_polls(program, loop, found)
+    return set() if is_work else found
+
+
+def _varies(program: Program, loop: Loop, base: object, written: set[str]) -> bool:
+    """Whether an address depends on earlier trips of a loop."""
+    if not isinstance(base, Register) or base.name not in written:
+        return False
+    read = {name for each in program.slice([base.name], loop) for name in each.reads}
+    return not program.induction(loop).carried.isdisjoint({base.name, *read})
+
+
+def _only_polls(program: Program, loop: Loop, polls: set[Instruction]) -> bool:
+    """Whether these are a loop's only accesses."""
+    return all(each in polls for each in program.flow.instructions(loop) if each.opcode in ACCESSES)
 
 
 def _is_atom(instruction: Instruction, *operations: str) -> bool:

@@ -17,7 +17,7 @@ from gpusim.engine.simulator import Measurement, Sample, simulate
 from gpusim.engine.state import PLAN, TICKS
 from gpusim.lower.chunks import Lowering
 from gpusim.lower.counting import INSTRUCTIONS, OPERATIONS, count
-from gpusim.ptx.idioms import blocks_cooperate
+from gpusim.ptx.idioms import blocks_cooperate, handshakes
 from gpusim.result import Sampling
 from gpusim.sampling.census import Census, block_costs, pilot, refine
 from gpusim.sampling.exact import simulate_all
@@ -53,7 +53,8 @@ def _simulation(job: Job, exact: bool) -> Simulation:
     try:
         census = pilot(job)
         block_work = census.work_per_block * max(census.longest / census.traced_instructions, 1)
-        if not exact and _exact_effort(job, census, block_work) > EXACT_EFFORT:
+        is_large = _exact_effort(job, census, block_work) > EXACT_EFFORT
+        if is_large and not exact and not _threads_queue(job, census):
             return _sampled(job, refine(job, census))
         operations = census.totals[OPERATIONS]
     except TooLong:
@@ -62,6 +63,16 @@ def _simulation(job: Job, exact: bool) -> Simulation:
         if not any("global" in program.pointers.spaces(each) for each in program.steering_stores):
             raise
     return simulate_all(job.placement, partial(job.batches, block_work), operations)
+
+
+def _threads_queue(job: Job, census: Census) -> bool:
+    """Whether resident threads outnumber the flags or locks that they wait on.
+
+    The time is then that of a queue, which a few SMs do not form.
+    """
+    spans = (census.spans.get(each) for each in handshakes(job.program).polls)
+    threads = job.placement.wave * job.launch.threads
+    return any((high - low) // 4 < threads for low, high in filter(None, spans))
 
 
 def _exact_effort(job: Job, census: Census, block_work: float) -> float:

@@ -17,10 +17,12 @@ from gpusim.engine.simulator import Measurement
 from gpusim.launch.launch import Launch
 from gpusim.lower.chunks import Lowering, Target
 from gpusim.lower.counting import Counts, Quantity, count
-from gpusim.ptx.idioms import blocks_cooperate
+from gpusim.lower.waits import Waits
+from gpusim.ptx.idioms import blocks_cooperate, handshakes
 from gpusim.ptx.program import Program
 from gpusim.result import Sampling
 from gpusim.sampling.decimation import decimated
+from gpusim.trace.clusters import by_cluster
 from gpusim.trace.records import Trace
 from gpusim.trace.skipping import Budget
 from gpusim.trace.tracer import Tracer
@@ -53,6 +55,7 @@ class Placement(Target):
 
     occupancy: Occupancy
     blocks: int
+    cluster: int  # blocks
     is_warm: bool
     count: Callable[[Lowering], Counts] = count  # what the launch's totals are made of
 
@@ -75,7 +78,8 @@ class Placement(Target):
         """The engine's sizes for running some blocks on some of the SMs."""
         fit = self.occupancy
         resident = min(fit.blocks_per_sm, -(-blocks // sms))
-        return Scale(sms, stands_for, blocks, resident, self.warps_per_block, fit.l1_bytes)
+        warps = self.warps_per_block
+        return Scale(sms, stands_for, blocks, resident, warps, fit.l1_bytes, self.cluster)
 
 
 def traced_instructions(trace: Trace) -> int:
@@ -116,23 +120,26 @@ class Job:
         """Every instruction of every block. ``block_work`` is that of tracing one, if known.
 
         A batch's trace is held until its last block has started, so long blocks come in smaller
-        batches, none of which spans two waves.
+        batches, none of which spans two waves. Blocks that wait for each other come wave by wave.
         """
-        if self._whole:
+        flags, cluster = handshakes(self.program), self.placement.cluster
+        if self._whole and not flags.polls and cluster == self.launch.cluster[0]:
             yield iter(self._whole)
             return
         memory, blocks = self.tracer.memory(), self.placement.blocks
+        waits = Waits(flags, self.code.sites) if flags.polls else None
         lanes = np.clip(_BATCH_WORK / max(block_work, 1) * self.lanes, *_BATCH_LANES)
         size, wave = max(int(lanes) // self.lanes, 1), self.placement.wave
-        if blocks_cooperate(self.program):
+        if waits or blocks_cooperate(self.program):
             size = wave
         stop = 0
         while (start := stop) < blocks:
             stop = min(start + size, blocks)
             if lanes < _BATCH_LANES[1]:
                 stop = min(stop, start - start % wave + wave)
-            pieces = self.tracer.pieces(np.arange(start, stop), memory)
-            yield (Lowering(piece, self.placement) for piece in pieces)
+            stop = max(stop - stop % cluster, start + cluster)
+            pieces = self.tracer.pieces(by_cluster(self.launch, start, stop), memory)
+            yield (Lowering(piece, self.placement, waits) for piece in pieces)
 
     def abridged(self, block_ids: Array, budget: Budget) -> Lowering:
         """Some blocks in one piece, with long loops cut short."""

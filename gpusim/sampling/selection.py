@@ -8,6 +8,7 @@ from gpusim._util.arrays import Array
 from gpusim.lower.counting import INSTRUCTIONS
 from gpusim.sampling.census import GOLDEN, Census
 from gpusim.sampling.job import WORK_PER_OPERATION, Job, Placement
+from gpusim.trace.clusters import by_cluster
 from gpusim.trace.skipping import Budget
 
 _STRATA = {192: 8, 128: 8, 96: 8, 64: 8, 48: 8, 32: 8, 24: 8, 16: 4, 12: 4, 8: 4, 6: 1, 4: 0}
@@ -55,10 +56,20 @@ def select(job: Job, census: Census, effort: float) -> Selection:
             break
     fewest_sms = 2 if affordable_sms > 0.5 else 1  # it takes two to contend for an atomic
     sms = min(max(round(affordable_sms), fewest_sms), placement.sms)
-    chosen = [_wave(placement, census, sms, wave) for wave in waves.tolist()]
+    clusters = -(-sms // placement.cluster)
+    sms = min(clusters * placement.cluster, placement.sms)
+    chosen = [_with_peers(job, _wave(placement, census, clusters, at)) for at in waves.tolist()]
     strata = np.repeat(np.arange(len(chosen)), [len(each) for each in chosen])
     budget = census.budget(instructions, effort * WORK_PER_OPERATION)
     return Selection(sms, edges, np.concatenate(chosen), strata, budget)
+
+
+def _with_peers(job: Job, places: Array) -> Array:
+    """The ids of the whole clusters at some places in the order of dispatch."""
+    if (size := job.placement.cluster) == 1:
+        return places
+    firsts = np.unique(places - places % size).tolist()
+    return np.concatenate([by_cluster(job.launch, first, first + size) for first in firsts])
 
 
 def _wanted_sms(placement: Placement, census: Census) -> int:

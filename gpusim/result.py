@@ -147,6 +147,14 @@ class DataRange:
 
 
 @dataclass(frozen=True)
+class Imbalance:
+    """The limiter's busiest ``part``, such as an SM, has ``ratio`` times the mean load."""
+
+    part: str
+    ratio: float
+
+
+@dataclass(frozen=True)
 class Prediction(Result):
     """The duration of one launch, and the reasons for it.
 
@@ -180,6 +188,7 @@ class Prediction(Result):
     version: str
     format: int = FORMAT
     data_range: DataRange | None = None
+    imbalance: Imbalance | None = None  # if the limiter's load is uneven
 
     def to_html(self, kernel: "Kernel | None" = None) -> str:
         """A page that needs no other file. With the kernel, it lists all of the source."""

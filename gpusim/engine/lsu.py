@@ -66,6 +66,7 @@ def _occupy(chip: Chip, warp: Record, busy: int, now: int) -> int:
     start: int = max(chip.sms[warp.sm].lsu_free_at, now)
     chip.sms[warp.sm].lsu_free_at = start + busy
     chip.stats[warp.op].lsu_busy += busy * warp.weight
+    chip.sms[warp.sm].lsu_busy += busy * warp.weight
     return start
 
 

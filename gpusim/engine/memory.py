@@ -15,6 +15,7 @@ from gpusim.engine.state import NONE, TICKS, Chip, Record
 from gpusim.lower.footprints import bit_count
 
 _MISS_RUN_SECTORS, _MOST_AWAITED_SECTORS = 8, 64  # limits on an account's debt and its credit
+_MOST_SHARERS = 63  # the bits of an integer
 _STEP_STRIDE = 4099  # a prime, to combine a block's number and its step into one key
 _MEMORY_TICKS = 2048 * TICKS
 """DRAM's utilisation and its mix of reads and writes are averaged over this long."""
@@ -48,7 +49,7 @@ def request(
     served = now
     if not chip.common[0].is_merging:
         served = _use_sm_port(chip, sm, count, kind, now, warp.weight)
-        served = max(served, _use_slice(chip, line, count, kind, now, warp.weight))
+        served = max(served, _use_slice(chip, warp, line, count, kind, now))
     done = served + spec.l2_latency + outcome.is_far * spec.far
     if outcome.fetched + outcome.written_back > 0:
         served = max(served, _use_channel(chip, line, now, warp.weight))
@@ -112,6 +113,8 @@ def _use_sm_port(chip: Chip, sm: int, count: int, kind: int, now: int, weight: f
     busy = int(count * (chip.spec.write_port if is_write else chip.spec.read_port))
     chip.tally[0].read_port_busy += busy * weight * (1 - is_write)
     chip.tally[0].write_port_busy += busy * weight * is_write
+    chip.sms[sm].read_busy += busy * weight * (1 - is_write)
+    chip.sms[sm].write_busy += busy * weight * is_write
     return _reserve(chip.ports, 2 * sm + is_write, busy, now) + busy - busy // count
 
 
@@ -137,48 +140,76 @@ def _reserve_pool(chip: Chip, pool: int, servers: int, busy: float) -> int:
 
 
 @inlined
-def _reserve_loaded(chip: Chip, first: int, count: int, server: int, busy: float) -> int:
+def _reserve_loaded(
+    chip: Chip, first: int, count: int, server: int, busy: float, copies: float, weight: float
+) -> int:
     """When one of ``count`` servers would start, had it also served the SMs not simulated.
 
-    With n times as many SMs, a server's load deviates from the mean sqrt(n) times as much, or
-    about sqrt(n / 2) since the hash spreads streams evenly. That much of each request goes to this
-    server, and the rest to all alike.
+    Of the requests that this one stands for, so many ``copies`` come here, and the rest go to all
+    servers alike.
     """
     stands_for, total, own = chip.spec.stands_for, chip.loaded[first], chip.loaded[server]
+    own.busy += busy * copies * weight
     if stands_for == 1:
         return 0
     start = max(own.free_at + total.offered - own.seen, chip.common[0].now)
-    uneven = math.sqrt((1 + stands_for) / 2)
-    own.free_at, own.seen = start + busy * uneven, total.offered
-    total.offered += busy * (stands_for - uneven) / count
+    own.free_at, own.seen = start + busy * copies, total.offered
+    total.offered += busy * (stands_for - copies) / count
     return int(start - chip.spec.burst)
 
 
 @inlined
-def _use_slice(chip: Chip, line: int, count: int, kind: int, now: int, weight: float) -> int:
+def _copies_by_chance(chip: Chip) -> float:
+    """With n times as many SMs, a server's load deviates from the mean sqrt(n) times as much.
+
+    It is about sqrt(n / 2) here, since the hash spreads streams evenly.
+    """
+    return math.sqrt((1 + chip.spec.stands_for) / 2)
+
+
+@inlined
+def _copies_at_slice(chip: Chip, sm: int, line: int) -> float:
+    """As many of the chip's other SMs are taken to use a line as of the other timed ones."""
+    timed = min(len(chip.sms), _MOST_SHARERS)
+    if chip.spec.stands_for == 1 or timed == 1:
+        return _copies_by_chance(chip)
+    seen = chip.sharers[random_hash(line, len(chip.sharers))]
+    if seen.line != line:
+        seen.line, seen.sms, seen.count = line, 0, 0
+    bit = 1 << (sm % timed)
+    seen.count += (seen.sms & bit) == 0
+    seen.sms |= bit
+    on_chip = 1 + (seen.count - 1) / (timed - 1) * (timed * chip.spec.stands_for - 1)
+    return float(max(on_chip / seen.count, _copies_by_chance(chip)))
+
+
+@inlined
+def _use_slice(chip: Chip, warp: Record, line: int, count: int, kind: int, now: int) -> int:
     """Use a slice of L2: its data banks, and for a read its port too."""
     spec, first = chip.spec, chip.spec.channels + chip.spec.slices
+    copies = _copies_at_slice(chip, warp.sm, line)
     busy = max(count * spec.slice_write, spec.write_request * (kind == WRITE))
     if kind == READ:
-        busy, now = count * spec.slice_bank, max(now, _use_slice_port(chip, line, count, weight))
-    chip.tally[0].l2_bank_busy += busy * weight
+        busy = count * spec.slice_bank
+        now = max(now, _use_slice_port(chip, line, count, copies, warp.weight))
+    chip.tally[0].l2_bank_busy += busy * warp.weight
     server = first + even_hash(line, spec.slices)
     start = max(now, _reserve_shared(chip, server, busy))
-    start = max(start, _reserve_loaded(chip, first, spec.slices, server, busy))
+    start = max(start, _reserve_loaded(chip, first, spec.slices, server, busy, copies, warp.weight))
     return max(start, _reserve_pool(chip, state.L2_BANKS, spec.slices, busy))
 
 
 @inlined
-def _use_slice_port(chip: Chip, line: int, count: int, weight: float) -> int:
+def _use_slice_port(chip: Chip, line: int, count: int, copies: float, weight: float) -> int:
     """Use a slice's port, and one in each partition for a far line."""
     first, slices, busy = chip.spec.channels, chip.spec.slices, count * chip.spec.slice_read
-    server = first + even_hash(line, slices)
-    start = _reserve_shared(chip, server, busy)
-    if chip.l2.outcome[0].is_far:
-        start = max(start, _reserve_shared(chip, first + even_hash(line + (1 << 49), slices), busy))
-        busy *= 2
+    start = 0
+    for hop in range(1 + chip.l2.outcome[0].is_far):
+        server = first + even_hash(line + (hop << 49), slices)
+        start = max(start, _reserve_shared(chip, server, busy))
+        start = max(start, _reserve_loaded(chip, first, slices, server, busy, copies, weight))
+    busy *= 1 + chip.l2.outcome[0].is_far
     chip.tally[0].l2_port_busy += busy * weight
-    start = max(start, _reserve_loaded(chip, first, slices, server, busy))
     return max(start, _reserve_pool(chip, state.L2_PORTS, slices, busy))
 
 
@@ -199,7 +230,8 @@ def _use_channel(chip: Chip, line: int, now: int, weight: float) -> int:
     tally.fill_busy += fill * weight
     channel = even_hash(line + (1 << 50), spec.channels)
     start = max(now, _reserve_shared(chip, channel, busy))
-    start = max(start, _reserve_loaded(chip, 0, spec.channels, channel, busy))
+    copies = _copies_by_chance(chip)  # a line that SMs share is fetched once
+    start = max(start, _reserve_loaded(chip, 0, spec.channels, channel, busy, copies, weight))
     start = max(start, _reserve_pool(chip, state.DRAM_CHANNELS, spec.channels, busy))
     return max(start, _reserve_pool(chip, state.DRAM_FILLS, spec.channels, fill))
 

@@ -31,12 +31,24 @@ class Sample(NamedTuple):
     dirty_allowance: float  # sectors that can be written before any must go to DRAM
 
 
+class Busiest(NamedTuple):
+    """The cycles of work of the busiest part of each kind."""
+
+    channel: float
+    slice: float
+    port: float  # between an SM and L2
+    lsu: float
+    scheduler: float
+    pipes: Array  # by unit, of one scheduler
+
+
 class Measurement(NamedTuple):
     """What one simulation saw. Totals are for the whole chip; launch overhead is not included."""
 
     cycles: float
     stats: Array  # for each operation; times are in cycles
     tally: Record
+    busiest: Busiest
     log: Array
 
 
@@ -96,6 +108,7 @@ def _chip(
         schedulers=np.zeros(schedulers, state.SCHEDULER),
         queues=np.zeros((schedulers, -(-warps // schedulers)), state.ENTRY),
         gates=np.zeros(schedulers * PIPES, np.int64),
+        pipe_busy=np.zeros(schedulers * PIPES),
         warps=np.zeros(warps, state.WARP),
         scoreboard=np.zeros((warps, code.slots), state.SLOT),
         blocks=np.zeros(slots, state.BLOCK),
@@ -110,6 +123,7 @@ def _chip(
         pools=np.zeros(state.DRAM_FILLS + 1, np.int64),
         block_pages=np.zeros(_BLOCK_PAGES, np.int64),
         hot_lines=np.zeros(_HOT_LINES, state.HOT_LINE),
+        sharers=np.zeros(_HOT_LINES, state.SHARERS),
         rates=sample.rates if sample else np.zeros((0, 0), state.RATE),
         credits=np.zeros(len(code.sites), state.CREDIT),
         tally=np.zeros(1, state.TALLY),
@@ -142,4 +156,19 @@ def _measurement(chip: Chip, scale: Scale) -> Measurement:
             sms = 1 if name == "hottest" else scale.stands_for  # one line's queue is no total
             table[name] *= sms / (TICKS if is_time or name == "hottest" else 1)
     log = chip.log[: common["logged"]]
-    return Measurement(float(ticks) / TICKS, chip.stats, chip.tally[0], log)
+    return Measurement(float(ticks) / TICKS, chip.stats, chip.tally[0], _busiest(chip), log)
+
+
+def _busiest(chip: Chip) -> Busiest:
+    """The tally must hold totals by now. What no one server took of them is spread evenly."""
+    tally, channels, sms = chip.tally[0], chip.spec["channels"], chip.sms
+    own = np.split(chip.loaded["busy"] / TICKS, [channels, channels + chip.spec["slices"]])
+    totals = tally["dram_busy"], tally["l2_port_busy"], tally["l2_bank_busy"]
+    channel, *in_l2 = (
+        each.max() + max(total - each.sum(), 0) / len(each)
+        for each, total in zip(own, totals, strict=True)
+    )
+    port = max(sms["read_busy"].max(), sms["write_busy"].max())
+    lsu, scheduler = sms["lsu_busy"].max(), chip.schedulers["busy"].max()
+    pipes = chip.pipe_busy.reshape(-1, PIPES).max(axis=0) / TICKS
+    return Busiest(channel, max(in_l2), port / TICKS, lsu / TICKS, scheduler / TICKS, pipes)

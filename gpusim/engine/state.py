@@ -30,8 +30,10 @@ WARP = record(
 ENTRY = record("ready_at gate warp op")
 """A warp in its scheduler's queue, which is kept oldest first."""
 
-SCHEDULER = record("next_at pick latest free_at count")
-SM = record("next_at first_served resident lsu_free_at launch_free_at")
+SCHEDULER = record("next_at pick latest free_at count", "busy")
+SM = record(
+    "next_at first_served resident lsu_free_at launch_free_at", "lsu_busy read_busy write_busy"
+)
 BLOCK = record("sequence live waiting finished_at epoch", "share dilation skipped")
 SLOT = record("ready_at op")
 BARRIERS_PER_BLOCK, MBARRIERS_PER_BLOCK = 16, 128
@@ -88,9 +90,12 @@ RATE = record("account", "missed far awaited dirtied fetched opens unfilled writ
 """One site's outcomes for each sector that it requests. The last four are its whole buffer's, for
 each sector missed or dirtied. ``awaited`` is a hit on a line that is still on its way."""
 
-LOADED_SERVER = record("", "free_at seen offered")
+LOADED_SERVER = record("", "free_at seen offered busy")
 """A server under the background load of the SMs that are not simulated. The first server of each
-kind holds the load ``offered`` to all of them."""
+kind holds the load ``offered`` to all of them. ``busy`` is the load that fell on this one alone."""
+
+SHARERS = record("line sms count")
+"""A line that was lately asked for, with a bit for each timed SM that did."""
 
 CREDIT = record("", "missed far awaited")
 """Outcomes that are due. A buffer's sites share an account, since L1 decides which reach L2."""
@@ -131,6 +136,7 @@ class Chip(NamedTuple):
     schedulers: Array
     queues: Array
     gates: Array  # when each pipe, and each load/store queue, can take another instruction
+    pipe_busy: Array  # the work of the pipe behind each gate
     warps: Array
     scoreboard: Array  # when each slot is ready, and which operation makes it
     blocks: Array
@@ -145,6 +151,7 @@ class Chip(NamedTuple):
     pools: Array  # when each is free
     block_pages: Array  # the DRAM pages that each block has lately opened
     hot_lines: Array  # the queue of atomics at each line that has lately had some
+    sharers: Array
     rates: Array  # if there are any, they decide on the lines that ``l2`` does not hold
     credits: Array
     tally: Array

@@ -82,6 +82,7 @@ def issue(chip: Chip, index: int, scheduler: Record, now: int) -> None:
     free_at = warp.free_at
     scheduler.free_at = warp.free_at = now + max(spec.issue, op.reads * spec.register_read)
     stats.issue_busy += (warp.free_at - now) * warp.weight
+    scheduler.busy += (warp.free_at - now) * warp.weight
     timing, scheduler.latest = chip.timing[op.unit], warp.place
     ready_at = now + timing.latency + op.lag_cycles * TICKS
     if op.unit >= Unit.CONSTANT:
@@ -95,6 +96,7 @@ def issue(chip: Chip, index: int, scheduler: Record, now: int) -> None:
         scheduler.latest += is_blocked and op.result != DISCARDED  # but stores go out together
     elif timing.pipe != NO_PIPE:
         chip.gates[entry.gate] = now + timing.interval * op.passes
+        chip.pipe_busy[entry.gate] += timing.interval * op.passes * warp.weight
     elif op.unit == Unit.BRANCH:
         is_untaken = op.traits & Trait.TAKEN.value == 0
         warp.free_at = max(warp.free_at, now + (timing.hold >> is_untaken))

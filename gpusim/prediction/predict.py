@@ -244,7 +244,8 @@ def _prediction(
     if any(link):
         bounds, counters = link.applied(bounds, counters, device)
         cycles, assumptions = max(cycles, overhead + bounds["link"]), (*assumptions, _MAPPED)
-    limiter, near_ties = summary.limiter(bounds, stalls, cycles, device)
+    loads = summary.loads(bounds, simulation, device)
+    limiter, near_ties = summary.limiter(loads, stalls, cycles, device)
     return Prediction(
         time_us=cycles / device.sm.clock_mhz,
         interval=interval(cycles / device.sm.clock_mhz, limiter, device),
@@ -269,6 +270,7 @@ def _prediction(
         spec=devices.fields(device),
         input_sha256=hashlib.sha256(subject.text.encode(errors="replace")).hexdigest(),
         version=VERSION,
+        imbalance=summary.imbalance(loads.get(limiter)),
     )
 
 

@@ -11,14 +11,15 @@ from gpusim.devices.spec import Device
 from gpusim.engine.parameters import cycles_of, timing_ticks
 from gpusim.engine.state import TICKS
 from gpusim.ptx.syntax import Instruction, SourceLine
-from gpusim.result import Counters, LineCost
+from gpusim.result import Counters, Imbalance, LineCost
 from gpusim.sampling.job import Placement, Simulation
 
 _PIPE_NAMES = {Unit.TENSOR: "tensor", Unit.FP16: "fp32", Unit.FP32: "fp32", Unit.FP64: "fp64"}
 _PIPE_NAMES |= {Unit.INT: "int", Unit.IMUL: "int", Unit.SFU: "sfu"}
 SATURATED = 0.7
-"""A resource whose bound is this much of the time is the limiter, rather than latency."""
-_NEAR_TIE = 0.9  # of the limiter's bound
+"""A resource whose busiest part works for this much of the time is the limiter, not latency."""
+_NEAR_TIE = 0.9  # of the limiter's load
+_UNEVEN = 1.2  # a sample's busiest part is often a tenth above the mean by chance
 
 
 class Reasons(NamedTuple):
@@ -64,16 +65,40 @@ def bounds_cycles(simulation: Simulation, placement: Placement) -> dict[str, flo
     return {name: float(bound) for name, bound in bounds.items()}
 
 
-def limiter(
-    bounds: dict[str, float], stalls: dict[str, float], cycles: float, device: Device
-) -> tuple[str, tuple[str, ...]]:
-    """What limits the kernel, and the resources that come close.
+class Load(NamedTuple):
+    """The work of a resource's busiest part, and the mean over its parts."""
+
+    part: str
+    busiest_cycles: float
+    mean_cycles: float
+
+
+def loads(bounds: dict[str, float], simulation: Simulation, device: Device) -> dict[str, Load]:
+    """What could hold the launch up, for each bound: a launch ends when its busiest part does.
 
     Shared memory and L1 are one unit, so their sum counts, under the name of the busier.
     """
+    busiest, lsu = simulation.measurement.busiest, max("l1", "shared", key=bounds.__getitem__)
+    means = {**bounds, lsu: bounds["l1"] + bounds["shared"]}
+    means["launch"] -= cycles_of(device.dispatch.overhead_ns, device)
+    in_l2 = ("slice", busiest.slice) if busiest.slice > busiest.port else ("SM", busiest.port)
+    parts = {"l2": in_l2, lsu: ("SM", busiest.lsu), "issue": ("scheduler", busiest.scheduler)}
+    if "link" not in bounds:  # else the engine's channels have also carried the link's bytes
+        parts["dram"] = "channel", busiest.channel
+    for pipe, name in _PIPE_NAMES.items():
+        parts[name] = max(parts.get(name, ("", 0.0)), ("scheduler", busiest.pipes[pipe]))
+    found = {name: Load("", mean, mean) for name, mean in means.items()}
+    for name, (part, cycles) in parts.items():
+        found[name] = Load(part, max(float(cycles), means[name]), means[name])
+    return found
+
+
+def limiter(
+    loads: dict[str, Load], stalls: dict[str, float], cycles: float, device: Device
+) -> tuple[str, tuple[str, ...]]:
+    """What limits the kernel, and the resources that come close."""
     overhead = cycles_of(device.dispatch.overhead_ns, device)
-    pressure = {**bounds, "launch": bounds["launch"] - overhead}
-    pressure[max("l1", "shared", key=bounds.__getitem__)] = bounds["l1"] + bounds["shared"]
+    pressure = {name: load.busiest_cycles for name, load in loads.items()}
     first, *others = sorted(pressure, key=pressure.__getitem__, reverse=True)
     if overhead > cycles / 2:
         return "launch", ()
@@ -81,6 +106,13 @@ def limiter(
         is_barrier = max(stalls, key=stalls.__getitem__) == "barrier"
         return "barrier" if is_barrier else "latency", ()
     return first, tuple(name for name in others if pressure[name] >= _NEAR_TIE * pressure[first])
+
+
+def imbalance(load: Load | None) -> Imbalance | None:
+    """That of the limiter's load, if it is worth a mention."""
+    if load is None or load.busiest_cycles <= _UNEVEN * load.mean_cycles:
+        return None
+    return Imbalance(load.part, load.busiest_cycles / load.mean_cycles)
 
 
 def stall_cycles(simulation: Simulation, placement: Placement) -> dict[str, np.ndarray]:

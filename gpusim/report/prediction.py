@@ -70,6 +70,9 @@ def verdict(result: Prediction) -> Iterator[str]:
         yield f"{kernel} takes {time} on {result.device}, limited by {limiter}."
     if result.limiter not in result.bounds_us:
         yield "No resource is near its limit: the warps mostly wait."
+    if uneven := result.imbalance:
+        times = f"{uneven.ratio:.{uneven.ratio < 10:d}f} times"
+        yield f"The load is uneven: the busiest {uneven.part} has {times} the mean shown below."
     if result.near_ties:
         ties = listed([LIMITERS[name].phrase for name in result.near_ties])
         yield f"Nearly tied with it: {ties}."

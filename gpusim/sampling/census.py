@@ -15,12 +15,10 @@ import numpy as np
 from gpusim._util.arrays import Array
 from gpusim.lower.counting import INSTRUCTIONS, LANE_INSTRUCTIONS, Counts, Quantity, totals
 from gpusim.ptx.syntax import Instruction
-from gpusim.sampling.job import WORK_PER_INSTRUCTION, Job, traced_instructions
+from gpusim.sampling.job import GOLDEN, MOST_LANES, WORK_PER_INSTRUCTION, Job, traced_instructions
+from gpusim.sampling.scan import Scan
 from gpusim.trace.records import Trace
 from gpusim.trace.skipping import Budget
-
-GOLDEN = (5**0.5 - 1) / 2
-"""Its multiples, modulo 1, jitter a lattice evenly and in no period that a kernel could share."""
 
 # The host's time to simulate a cache line, and to start a warp, in plain operations.
 LINE_COST, _WARP_COST = 3.0, 8
@@ -28,10 +26,12 @@ LINE_COST, _WARP_COST = 3.0, 8
 _PILOT_LANES, _PILOT_BLOCKS = 1 << 14, 24  # the first look takes whichever is more
 _WORK, _MORE_WORK = 6e7, 5e8  # the second is spent only if the counts are in doubt
 _TOLERATED_ERROR = 0.01
-_MOST_BLOCKS, _MOST_LANES = 1 << 14, 1 << 21  # bound the memory of one batch
+_MOST_BLOCKS = 1 << 14
 _LOOP_INSTRUCTIONS = 3000  # of each warp, in a loop that is sampled
 _LEAST_TRACER_SHARE = 0.15
 _MOST_BOUNDARIES, _SEARCH_POINTS = 4, 15  # with more boundaries, blocks differ everywhere
+_OUTLIER = 1.5  # times the lattice's heaviest block
+_MOST_OUTLIERS = 32
 _ALIGNMENTS = 8
 """Sector counts may repeat with this period along an axis."""
 
@@ -107,22 +107,46 @@ def pilot(job: Job) -> Census:
 def refine(job: Job, first: Census) -> Census:
     """As many blocks as are needed for exact counts, or as can be afforded."""
     census = _refined(job, first, _WORK)
-    is_doubtful = census.error > _TOLERATED_ERROR or _may_hide_outliers(job)
-    return _refined(job, census, _MORE_WORK) if is_doubtful else census
+    return _refined(job, census, _MORE_WORK) if census.error > _TOLERATED_ERROR else census
 
 
-def _may_hide_outliers(job: Job) -> bool:
-    """Whether the user's data may give any one block a long loop, however alike the others are."""
-    program, buffers = job.program, job.tracer.arguments.memory.regions.values()
-    is_steered = "global" in program.steering_spaces and bool(program.flow.loops)
-    return is_steered and any(each.data is not None and each.space == "global" for each in buffers)
+def with_outliers(job: Job, census: Census, scan: Scan) -> Census:
+    """Add the blocks that a scan found to be heavier than any on the lattice.
+
+    They are grouped by their work, and the heaviest of each group stands for it.
+    """
+    order = np.argsort(scan.instructions)
+    heavy = order[scan.instructions[order] > _OUTLIER * census.counts[INSTRUCTIONS].max()]
+    if not len(heavy) or len(census.block_ids) == job.launch.blocks:
+        return census
+    groups = np.array_split(heavy, min(len(heavy), _MOST_OUTLIERS))
+    block_ids = scan.block_ids[[group[-1] for group in groups]]
+    shares = np.array([np.sum(scan.instructions[g] / scan.instructions[g[-1]]) for g in groups])
+    shares *= job.launch.blocks / len(scan.block_ids)
+    added = _counted(job, block_ids, shares)
+    order = np.argsort(np.append(census.block_ids, block_ids), kind="stable")
+
+    def joined(old: Array | float, new: Array | float) -> Array:
+        parts = np.broadcast_to(old, census.shares.shape), np.broadcast_to(new, shares.shape)
+        return np.concatenate(parts)[order]
+
+    quantities = census.counts | added.counts
+    return replace(
+        census,
+        block_ids=joined(census.block_ids, block_ids),
+        shares=joined(census.shares * (1 - shares.sum() / job.launch.blocks), shares),
+        counts={q: joined(census.counts.get(q, 0), added.counts.get(q, 0)) for q in quantities},
+        longest=max(census.longest, added.longest),
+        costs=joined(census.costs, added.costs),
+        spans=added.spans | census.spans,
+    )
 
 
 def _refined(job: Job, first: Census, work: float) -> Census:
     if len(first.block_ids) == job.launch.blocks:
         return first
     work -= first.traced_instructions * WORK_PER_INSTRUCTION
-    affordable = min(work / max(first.work_per_block, 1), _MOST_BLOCKS, _MOST_LANES / job.lanes)
+    affordable = min(work / max(first.work_per_block, 1), _MOST_BLOCKS, MOST_LANES / job.lanes)
     if affordable >= job.launch.blocks:
         return _survey(job, _lattice(job, job.launch.blocks))[0]
     if affordable < 2 * len(first.block_ids):
@@ -182,14 +206,19 @@ def _survey(job: Job, axes: list[Array]) -> tuple[Census, list[Array]]:
     """Trace a lattice. Also gives, for each axis, the points after which the blocks change."""
     (x, y, z), (width, height, _) = axes, job.launch.grid
     block_ids = (x + width * (y[:, None] + height * z[:, None, None])).ravel()
-    lowering = job.abridged(block_ids, Budget(_LOOP_INSTRUCTIONS, _WORK / _LOOP_INSTRUCTIONS))
-    counts = job.placement.count(lowering)
-    executed = np.broadcast_to(counts[LANE_INSTRUCTIONS], len(block_ids))
+    census = _counted(job, block_ids, np.ones(len(block_ids)))
+    executed = np.broadcast_to(census.counts[LANE_INSTRUCTIONS], len(block_ids))
     changes = [_changes(executed.reshape(len(z), len(y), len(x)), axis) for axis in (2, 1, 0)]
     along_x, along_y, along_z = map(_shares, axes, changes)
     shares = (along_x * along_y[:, None] * along_z[:, None, None]).ravel()
+    return replace(census, shares=shares), changes
+
+
+def _counted(job: Job, block_ids: Array, shares: Array) -> Census:
+    lowering = job.abridged(block_ids, Budget(_LOOP_INSTRUCTIONS, _WORK / _LOOP_INSTRUCTIONS))
+    counts = job.placement.count(lowering)
     trace, work = lowering.trace, max(lowering.trace.work + lowering.work, 1)
-    census = Census(
+    return Census(
         block_ids=trace.block_ids,
         shares=shares,
         counts=counts,
@@ -201,7 +230,6 @@ def _survey(job: Job, axes: list[Array]) -> tuple[Census, list[Array]]:
         costs=block_costs(job, counts, len(shares)),
         spans=_spans(trace),
     )
-    return census, changes
 
 
 def _spans(trace: Trace) -> dict[Instruction, tuple[int, int]]:

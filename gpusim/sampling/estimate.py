@@ -6,6 +6,7 @@ DRAM's bandwidth. Each block and loop trip has a weight, by which the time that 
 """
 
 import math
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
@@ -19,18 +20,25 @@ from gpusim.lower.chunks import Lowering
 from gpusim.lower.counting import INSTRUCTIONS, OPERATIONS, count
 from gpusim.ptx.idioms import blocks_cooperate, handshakes
 from gpusim.result import Sampling
-from gpusim.sampling.census import Census, block_costs, pilot, refine
+from gpusim.sampling.census import Census, block_costs, pilot, refine, with_outliers
 from gpusim.sampling.exact import simulate_all
 from gpusim.sampling.job import WORK_PER_INSTRUCTION, WORK_PER_OPERATION, Job, Simulation, TooLong
 from gpusim.sampling.reuse import Reuse, find_reuse
+from gpusim.sampling.scan import Scan, scan
 from gpusim.sampling.selection import Selection, select
 from gpusim.trace.faults import EndlessWait
 from gpusim.trace.records import Trace
+from gpusim.trace.skipping import Budget
 
 EXACT_EFFORT = 8e6
 """A launch that costs fewer operations than this is simulated whole."""
 SAMPLE_EFFORT, _MORE_EFFORT = 4e6, 1e7  # the second if the first sample scatters
 
+_TOLERATED_SKEW, _PATIENCE = 0.05, 25
+"""A launch with more of its work in heavy blocks is simulated whole, up to so many times the
+usual effort: about half a minute."""
+_STRAGGLING, _STEP, _MOST_STRAGGLERS = 1.5, 1.1, 4
+"""A straggler's longest warp is so many times the mean, and a step above those of later blocks."""
 _CORRECTIONS = (0.25, 4.0)  # the most that a weight is adjusted, so that no block dominates
 _TOLERATED_SCATTER = 0.02
 _TRAFFIC_MARGIN = 1.1
@@ -52,11 +60,9 @@ def _simulation(job: Job, exact: bool) -> Simulation:
     block_work, operations = 0.0, None
     try:
         census = pilot(job)
-        block_work = census.work_per_block * max(census.longest / census.traced_instructions, 1)
-        is_large = _exact_effort(job, census, block_work) > EXACT_EFFORT
-        if is_large and not exact and not _threads_queue(job, census):
-            return _sampled(job, refine(job, census))
-        operations = census.totals[OPERATIONS]
+        if not exact and (sampled := _sampled(job, census)):
+            return sampled
+        block_work, operations = _block_work(census), census.totals[OPERATIONS]
     except TooLong:
         pass
     except EndlessWait:  # a sampled block may have waited for one that was left out
@@ -75,25 +81,41 @@ def _threads_queue(job: Job, census: Census) -> bool:
     return any((high - low) // 4 < threads for low, high in filter(None, spans))
 
 
-def _exact_effort(job: Job, census: Census, block_work: float) -> float:
+def _block_work(census: Census) -> float:
+    """That of tracing a block in full. Blocks in a batch go in lockstep with the longest."""
+    return census.work_per_block * max(census.longest / census.traced_instructions, 1)
+
+
+def _exact_effort(job: Job, census: Census) -> float:
     """In operations. If the census traced the whole launch, the job still has that trace."""
     effort = census.cost
     if len(census.block_ids) < job.launch.blocks or census.run_trips:
-        work = census.longest * WORK_PER_INSTRUCTION + block_work * job.launch.blocks
+        work = census.longest * WORK_PER_INSTRUCTION + _block_work(census) * job.launch.blocks
         effort += work / WORK_PER_OPERATION
     return 2 * effort if job.placement.is_warm else effort
 
 
-def _sampled(job: Job, census: Census) -> Simulation:
+def _sampled(job: Job, first: Census) -> Simulation | None:
+    """The launch by a sample, or None if it had better be simulated in full."""
+    if _exact_effort(job, first) <= EXACT_EFFORT or _threads_queue(job, first):
+        return None
+    found = scan(job, first.work_per_block * first.tracer_share + 1)
+    if found.evolves:
+        return None
+    census = with_outliers(job, refine(job, first), found)
+    if found.skew > _TOLERATED_SKEW and _exact_effort(job, census) <= _PATIENCE * EXACT_EFFORT:
+        return None
     reuse = find_reuse(job, census)
     if census.error <= _TOLERATED_SCATTER:
-        simulation, scatter = _timed(job, census, reuse, SAMPLE_EFFORT)
+        simulation, scatter = _timed(job, census, found, reuse, SAMPLE_EFFORT)
         if scatter <= _TOLERATED_SCATTER:
             return simulation
-    return _timed(job, census, reuse, _MORE_EFFORT)[0]
+    return _timed(job, census, found, reuse, _MORE_EFFORT)[0]
 
 
-def _timed(job: Job, census: Census, reuse: Reuse, effort: float) -> tuple[Simulation, float]:
+def _timed(
+    job: Job, census: Census, found: Scan, reuse: Reuse, effort: float
+) -> tuple[Simulation, float]:
     """Time a sample of about so many operations. Also gives the scatter among its strata."""
     selection = select(job, census, effort)
     blocks = len(selection.block_ids)
@@ -106,10 +128,15 @@ def _timed(job: Job, census: Census, reuse: Reuse, effort: float) -> tuple[Simul
     rates = np.array([reuse.rates(*ends) for ends in pairwise(edges)])
     sample = Sample(plan, rates, reuse.dirty_at_end)
     measurement = _simulate(job, lowering, selection.sms, stands_for, sample)
-    cycles = max(measurement.cycles, _straggler(job, census, reuse, selection, plan, costs))
+    cycles = measurement.cycles
+    if len(slow := _stragglers(found)):
+        starts = _start_cycles(job, census, slow, selection.sms, plan, costs)
+        cycles = max(cycles, float(np.max(starts + _alone(job, reuse, slow, selection.budget))))
     _use_whole_chip_traffic(measurement, reuse)
     scatter = _scatter(plan, costs)
-    error = _STANDARD_ERRORS * math.hypot(scatter, census.error, _METHOD_ERROR)
+    # Heavy blocks may overlap with the others or follow them, and a sample cannot tell which.
+    overlap = min(found.skew, 1 - found.skew) * measurement.cycles / cycles
+    error = math.hypot(_STANDARD_ERRORS * math.hypot(scatter, census.error, _METHOD_ERROR), overlap)
     fraction = min(_warp_instructions(lowering.trace) / census.totals[INSTRUCTIONS], 1.0)
     sampling = Sampling(False, fraction, blocks, selection.sms, error)
     note = Assumption(
@@ -162,25 +189,37 @@ def _scatter(plan: Array, costs: Array) -> float:
     return float(np.linalg.norm(relative * time[1:]) / times.sum())
 
 
-def _straggler(
-    job: Job, census: Census, reuse: Reuse, selection: Selection, plan: Array, timed_costs: Array
-) -> float:
-    """When the heaviest block ends, if it is so rare that the sample may have missed it.
+def _stragglers(found: Scan) -> Array:
+    """The blocks that may end the launch: those with a long warp and no longer one after them."""
+    order = np.argsort(found.block_ids)[::-1]
+    longest = found.longest[order]
+    records = np.flatnonzero(longest > _STEP * np.maximum.accumulate(np.append(0, longest[:-1])))
+    records = np.union1d(records, np.argmax(longest))
+    records = records[longest[records] > _STRAGGLING * longest.mean()]
+    return np.sort(found.block_ids[order[records[-_MOST_STRAGGLERS:]]])
 
-    It starts when the work up to one wave before it is done.
-    """
-    costs, placement = census.costs, job.placement
-    at = np.flatnonzero(costs >= 0.9 * costs.max())[-1]
-    if costs[at] < 1.5 * census.cost / placement.blocks:
-        return 0.0
-    block = int(census.block_ids[at])
-    sample = Sample(np.array([(0, 0, 0, 1.0)], PLAN), reuse.rates(block, block + 1)[None], math.inf)
-    alone = _simulate(job, job.abridged(np.array([block]), selection.budget), 1, 1.0, sample)
-    work_per_sm = census.before(costs, block - placement.wave) / placement.sms
-    starts = plan["started_at"][selection.sms * placement.occupancy.blocks_per_sm - 1 :] / TICKS
-    done = np.append(0, np.cumsum(timed_costs * plan["share"]))[: len(starts)] / selection.sms
-    start = np.interp(work_per_sm, done, starts) if block >= placement.wave else 0
-    return float(start + alone.cycles)
+
+def _alone(job: Job, reuse: Reuse, block_ids: Array, budget: Budget) -> Array:
+    """The cycles that each of some blocks takes with an SM to itself."""
+    plan = np.array([(at, 0, 0, 1.0) for at in range(len(block_ids))], PLAN)
+    rates = np.array([reuse.rates(block, block + 1) for block in block_ids.tolist()])
+    lone = replace(job, placement=replace(job.placement, cluster=1))
+    sms = min(len(plan), job.placement.sms)
+    _simulate(lone, job.abridged(block_ids, budget), sms, 1.0, Sample(plan, rates, math.inf))
+    return np.asarray(plan["lifetime"] / TICKS)
+
+
+def _start_cycles(
+    job: Job, census: Census, block_ids: Array, sms: int, plan: Array, timed_costs: Array
+) -> Array:
+    """When some blocks start: once the timed SMs have done the work up to a wave before each."""
+    placement = job.placement
+    work_per_sm = census.before(census.costs, block_ids - placement.wave) / placement.sms
+    starts = plan["started_at"][sms * placement.occupancy.blocks_per_sm - 1 :] / TICKS
+    if not len(starts):
+        return np.zeros(len(block_ids))
+    done = np.append(0, np.cumsum(timed_costs * plan["share"]))[: len(starts)] / sms
+    return np.where(block_ids < placement.wave, 0, np.interp(work_per_sm, done, starts))
 
 
 def _use_whole_chip_traffic(measurement: Measurement, reuse: Reuse) -> None:

@@ -32,6 +32,11 @@ WORK_PER_OPERATION = 50
 WORK_PER_INSTRUCTION = 3500
 """The fixed work of tracing and lowering an instruction, however few its lanes."""
 
+MOST_LANES = 1 << 21
+"""Bounds the memory of a batch whose loops are cut short."""
+GOLDEN = (5**0.5 - 1) / 2
+"""Its multiples, modulo 1, jitter a lattice evenly and in no period that a kernel could share."""
+
 _BATCH_LANES, _BATCH_WORK = (1 << 15, 1 << 17), 2e8  # bound the trace that is held at once
 _LONG_INSTRUCTIONS = 1 << 18
 

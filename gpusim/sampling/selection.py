@@ -6,8 +6,8 @@ import numpy as np
 
 from gpusim._util.arrays import Array
 from gpusim.lower.counting import INSTRUCTIONS
-from gpusim.sampling.census import GOLDEN, Census
-from gpusim.sampling.job import WORK_PER_OPERATION, Job, Placement
+from gpusim.sampling.census import Census
+from gpusim.sampling.job import GOLDEN, WORK_PER_OPERATION, Job, Placement
 from gpusim.trace.clusters import by_cluster
 from gpusim.trace.skipping import Budget
 

@@ -82,9 +82,11 @@ class Tracer:
         """Execute every trip of some blocks, and give the trace in pieces of bounded size."""
         return _Batch(self, block_ids, memory, None).run()
 
-    def abridged(self, block_ids: Array, budget: Budget) -> Iterator[Trace]:
-        """Execute some blocks on fresh memory, skipping ahead in long loops."""
-        return _Batch(self, block_ids, self.memory(), budget).run()
+    def abridged(
+        self, block_ids: Array, budget: Budget, memory: Memory | None = None
+    ) -> Iterator[Trace]:
+        """Execute some blocks, by default on fresh memory, skipping ahead in long loops."""
+        return _Batch(self, block_ids, memory or self.memory(), budget).run()
 
 
 class _Batch:

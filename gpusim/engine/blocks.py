@@ -159,7 +159,8 @@ def finish(chip: Chip, warp: Record) -> None:
         common.end = max(common.end, block.finished_at)
         common.longest = max(common.longest, end + block.dilation)
         common.resident -= 1
-        chip.sms[warp.sm].resident -= 1
+        sm = chip.sms[warp.sm]
+        sm.resident, sm.finished_at = sm.resident - 1, max(sm.finished_at, block.finished_at)
 
 
 @inlined

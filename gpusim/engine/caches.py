@@ -173,13 +173,26 @@ def _enter(l2: L2, partition: int, line: int) -> int:
     """A line's slot. A line that skipped trips would have evicted counts as a miss."""
     slot, is_present = _claim(l2.cache, partition, line)
     state, clock = l2.cache.lines[slot], l2.clock
-    is_aged = state.stamp < clock[1] and clock[0] - state.stamp > len(l2.cache.tags)
-    if is_aged or not is_present:
+    if _is_aged(l2, state) or not is_present:
         _evict(state, l2.outcome[0])
         clock[0] += 1
         l2.outcome[0].inserted += 1
     state.stamp = clock[0]
     return slot
+
+
+@inlined
+def _is_aged(l2: L2, state: Record) -> bool:
+    return bool(state.stamp < l2.clock[1] and l2.clock[0] - state.stamp > len(l2.cache.tags))
+
+
+@inlined
+def write_back_aged(l2: L2, slot: int) -> None:
+    """Evict the dirty lines of a slot's set that skipped trips would have pushed out by now."""
+    first = slot - slot % l2.cache.ways
+    for state in l2.cache.lines[first : first + l2.cache.ways]:
+        if state.dirty and _is_aged(l2, state):
+            _evict(state, l2.outcome[0])
 
 
 @inlined

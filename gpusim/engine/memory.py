@@ -42,10 +42,13 @@ def request(
     spec, tally, outcome = chip.spec, chip.tally[0], chip.l2.outcome[0]
     sm, count = warp.sm, bit_count(sectors)
     caches.touch(chip.l2, spec, sm % spec.partitions, line, entry, sectors, kind)
+    caches.age(chip.l2.clock, outcome.inserted, warp.loop_weight - 1)
     if len(chip.rates):
         _draw_outcome(chip, warp, line, count, kind)
     elif outcome.fetched:
         outcome.opens *= _is_first_on_page(chip, warp, line)
+    if warp.loop_weight > 1 and outcome.inserted and outcome.home_slot != NONE:
+        caches.write_back_aged(chip.l2, outcome.home_slot)
     served = now
     if not chip.common[0].is_merging:
         served = _use_sm_port(chip, sm, count, kind, now, warp.weight)
@@ -88,7 +91,6 @@ def _draw_outcome(chip: Chip, warp: Record, line: int, count: int, kind: int) ->
     credit = chip.credits[rate.account]
     is_new, outcome.is_awaited = outcome.missed > 0, False
     chip.tally[0].l2_new += outcome.missed * warp.weight
-    caches.age(chip.l2.clock, outcome.inserted, warp.loop_weight - 1)
     caches.clear_traffic(outcome)
     outcome.is_far = caches.home_of(chip.spec, line) != warp.sm % chip.spec.partitions
     if is_new and common.is_miss_due and credit.missed > -_MISS_RUN_SECTORS:
@@ -168,7 +170,7 @@ def _copies_by_chance(chip: Chip) -> float:
 
 
 @inlined
-def _copies_at_slice(chip: Chip, sm: int, line: int) -> float:
+def _copies_at_slice(chip: Chip, warp: Record, line: int) -> float:
     """As many of the chip's other SMs are taken to use a line as of the other timed ones."""
     timed = min(len(chip.sms), _MOST_SHARERS)
     if chip.spec.stands_for == 1 or timed == 1:
@@ -176,18 +178,24 @@ def _copies_at_slice(chip: Chip, sm: int, line: int) -> float:
     seen = chip.sharers[random_hash(line, len(chip.sharers))]
     if seen.line != line:
         seen.line, seen.sms, seen.count = line, 0, 0
-    bit = 1 << (sm % timed)
+    bit = 1 << (warp.sm % timed)
     seen.count += (seen.sms & bit) == 0
     seen.sms |= bit
     on_chip = 1 + (seen.count - 1) / (timed - 1) * (timed * chip.spec.stands_for - 1)
-    return float(max(on_chip / seen.count, _copies_by_chance(chip)))
+    return float(max(on_chip / seen.count * _unstretched(chip, warp), _copies_by_chance(chip)))
+
+
+@inlined
+def _unstretched(chip: Chip, warp: Record) -> float:
+    """While heavier work scales the clock up, a light request must not be stretched with it."""
+    return float(min(warp.weight / chip.common[0].mean_weight, 1.0))
 
 
 @inlined
 def _use_slice(chip: Chip, warp: Record, line: int, count: int, kind: int, now: int) -> int:
     """Use a slice of L2: its data banks, and for a read its port too."""
     spec, first = chip.spec, chip.spec.channels + chip.spec.slices
-    copies = _copies_at_slice(chip, warp.sm, line)
+    copies = _copies_at_slice(chip, warp, line)
     busy = max(count * spec.slice_write, spec.write_request * (kind == WRITE))
     if kind == READ:
         busy = count * spec.slice_bank
@@ -265,8 +273,7 @@ def serialise(chip: Chip, warp: Record, line: int, updates: int, sectors: int, n
     each = max(updates * spec.l2_atomic, sectors * spec.l2_atomic_sector)
     busy = int(each * (spec.stands_for if hot.is_contended else 1))
     start = max(hot.free_at, common.now)
-    # While heavier work scales the clock up, a light request must not be stretched with it.
-    hot.free_at = start + int(busy * min(warp.weight / common.mean_weight, 1.0))
+    hot.free_at = start + int(busy * _unstretched(chip, warp))
     hot.busy += busy * warp.weight
     chip.tally[0].hottest = max(chip.tally[0].hottest, hot.busy)
     finish: int = max(now, start) + (updates - 1) * spec.l2_atomic

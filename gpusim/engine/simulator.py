@@ -147,7 +147,10 @@ def _measurement(chip: Chip, scale: Scale) -> Measurement:
     common = chip.common[0]
     queues = chip.ports, chip.servers, chip.pools[: state.DRAM_FILLS], chip.sms["lsu_free_at"]
     ends = (each.max() for each in (*queues, chip.gates, chip.schedulers["free_at"]))
-    ticks = max(common["end"], *ends) + common["dilation"]
+    dilation, finished_at = common["dilation"], chip.sms["finished_at"]
+    if scale.blocks <= len(chip.blocks):  # in one wave, each SM goes through its loops alone
+        dilation = (finished_at + chip.sms["dilation"]).max() - finished_at.max()
+    ticks = max(common["end"], *ends) + dilation
     if scale.blocks <= 2 * len(chip.blocks):  # in so few waves, the slowest block can set the time
         ticks = max(ticks, common["longest"])
     for table in (chip.stats, chip.tally):

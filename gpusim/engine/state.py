@@ -32,7 +32,8 @@ ENTRY = record("ready_at gate warp op")
 
 SCHEDULER = record("next_at pick latest free_at count", "busy")
 SM = record(
-    "next_at first_served resident lsu_free_at launch_free_at", "lsu_busy read_busy write_busy"
+    "next_at first_served resident lsu_free_at launch_free_at issued_at finished_at",
+    "lsu_busy read_busy write_busy dilation",
 )
 BLOCK = record("sequence live waiting finished_at epoch", "share dilation skipped")
 SLOT = record("ready_at op")

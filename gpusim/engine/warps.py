@@ -83,6 +83,7 @@ def issue(chip: Chip, index: int, scheduler: Record, now: int) -> None:
     scheduler.free_at = warp.free_at = now + max(spec.issue, op.reads * spec.register_read)
     stats.issue_busy += (warp.free_at - now) * warp.weight
     scheduler.busy += (warp.free_at - now) * warp.weight
+    _keep_sm_time(chip.sms[warp.sm], warp.weight, now)
     timing, scheduler.latest = chip.timing[op.unit], warp.place
     ready_at = now + timing.latency + op.lag_cycles * TICKS
     if op.unit >= Unit.CONSTANT:
@@ -122,6 +123,13 @@ def issue(chip: Chip, index: int, scheduler: Record, now: int) -> None:
         arrive(chip, warp, op, now)
     elif op.unit == Unit.BARRIER:
         signal(chip, warp, op, now)
+
+
+@inlined
+def _keep_sm_time(sm: Record, weight: float, now: int) -> None:
+    """In a sample, the gap before an instruction counts as often as the instruction does."""
+    sm.dilation += (now - sm.issued_at) * (weight - 1)
+    sm.issued_at = now
 
 
 @inlined

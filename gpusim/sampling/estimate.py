@@ -1,55 +1,36 @@
-"""Predict a launch of any size in bounded time.
+"""Choose how much of a launch to simulate. All of the policy is here; see docs/sampling.md.
 
-A census counts the work. A pass over L2 alone, for the whole chip, finds each instruction's miss
-rates. Then a few SMs are timed on waves from all over the grid, with their share of L2's and
-DRAM's bandwidth. Each block and loop trip has a weight, by which the time that it takes is scaled.
+Effort is counted in simulated operations, of which a core does about 20 million a second.
 """
 
-import math
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 
-import numpy as np
-
-from gpusim._util.arrays import Array
-from gpusim.assumptions import Assumption
-from gpusim.engine.simulator import Measurement, Sample, simulate
-from gpusim.engine.state import PLAN, TICKS
-from gpusim.lower.chunks import Lowering
-from gpusim.lower.counting import INSTRUCTIONS, OPERATIONS, count
+from gpusim.lower.counting import OPERATIONS
 from gpusim.ptx.idioms import blocks_cooperate, handshakes
-from gpusim.result import Sampling
-from gpusim.sampling.census import Census, block_costs, pilot, refine, with_outliers
+from gpusim.sampling import few_sms, whole_chip
+from gpusim.sampling.census import Census, pilot, refine, with_outliers
 from gpusim.sampling.exact import simulate_all
 from gpusim.sampling.job import WORK_PER_INSTRUCTION, WORK_PER_OPERATION, Job, Simulation, TooLong
-from gpusim.sampling.reuse import Reuse, find_reuse
-from gpusim.sampling.scan import Scan, scan
-from gpusim.sampling.selection import Selection, select
+from gpusim.sampling.scan import scan
 from gpusim.trace.faults import EndlessWait
-from gpusim.trace.records import Trace
-from gpusim.trace.skipping import Budget
 
 EXACT_EFFORT = 8e6
-"""A launch that costs fewer operations than this is simulated whole."""
-SAMPLE_EFFORT, _MORE_EFFORT = 4e6, 1e7  # the second if the first sample scatters
+"""A launch that costs less than this is simulated whole."""
+SAMPLE_EFFORT, MORE_EFFORT = 4e6, 1e7  # on a few SMs; the second if the first sample scatters
+CHECK_EFFORT, _GROWTH = 1e7, 3  # on the whole chip: of the first check, and from one to the next
+MOST_EFFORT = 2.5e8
+"""Doubt is worth no more than this. Whatever is then left goes into the stated error."""
 
-_TOLERATED_SKEW, _PATIENCE = 0.05, 25
-"""A launch with more of its work in heavy blocks is simulated whole, up to so many times the
-usual effort: about half a minute."""
-_STRAGGLING, _STEP, _MOST_STRAGGLERS = 1.5, 1.1, 4
-"""A straggler's longest warp is so many times the mean, and a step above those of later blocks."""
-_CORRECTIONS = (0.25, 4.0)  # the most that a weight is adjusted, so that no block dominates
-_TOLERATED_SCATTER = 0.02
-_TRAFFIC_MARGIN = 1.1
-"""The launch's L2 misses are capped at this multiple of the first touches of the timed SMs."""
-_METHOD_ERROR = 0.035
-"""The root mean square of the differences that benchmarks/fidelity.py finds on unseen kernels."""
-_STANDARD_ERRORS = 2  # for 95% confidence
+_TOLERATED_SKEW = 0.05  # the share of the work that may lie in heavy blocks
+_FEW_WAVES = 6  # with more, the caches reach the steady state that a few SMs assume
+_SM_BOUND = 0.8  # if a unit of an SM is busy for this much of the time, misses hardly matter
+_AGREEMENT = 0.03
+_LEAST_ERROR = 0.02  # two estimates may agree by chance
 
 
 def estimate(job: Job, exact: bool) -> Simulation:
-    """Simulate all of a launch if asked to or if that is quick, and otherwise a sample."""
+    """Simulate all of a launch if asked to or if that is best, and otherwise a sample."""
     simulation = _simulation(job, exact)
     return simulation._replace(assumptions=(*job.tracer.assumptions(), *simulation.assumptions))
 
@@ -60,15 +41,53 @@ def _simulation(job: Job, exact: bool) -> Simulation:
     block_work, operations = 0.0, None
     try:
         census = pilot(job)
+        block_work, operations = _block_work(census), census.totals[OPERATIONS]
         if not exact and (sampled := _sampled(job, census)):
             return sampled
-        block_work, operations = _block_work(census), census.totals[OPERATIONS]
     except TooLong:
         pass
     except EndlessWait:  # a sampled block may have waited for one that was left out
         if not any("global" in program.pointers.spaces(each) for each in program.steering_stores):
             raise
     return simulate_all(job.placement, partial(job.batches, block_work), operations)
+
+
+def _sampled(job: Job, first: Census) -> Simulation | None:
+    """The launch by a sample, or None if it had better be simulated in full."""
+    if _exact_effort(job, first) <= EXACT_EFFORT or _threads_queue(job, first):
+        return None
+    found = scan(job, first.work_per_block * first.tracer_share + 1)
+    if found.evolves:
+        return None
+    census = with_outliers(job, refine(job, first), found)
+    full_effort = _exact_effort(job, census, found.lockstep)
+    if found.skew > _TOLERATED_SKEW and full_effort <= MOST_EFFORT:
+        return None
+    simulation = few_sms.sample(job, census, found, (SAMPLE_EFFORT, MORE_EFFORT))
+    is_doubtful = job.placement.waves <= _FEW_WAVES and not _is_bound_by_sms(simulation)
+    if is_doubtful and found.skew <= _TOLERATED_SKEW:
+        return _confirmed(job, census, simulation, full_effort)
+    return simulation
+
+
+def _confirmed(job: Job, census: Census, last: Simulation, full_effort: float) -> Simulation | None:
+    """Time the whole chip with more and more loop trips, until it agrees with the last estimate."""
+    effort = max(CHECK_EFFORT, whole_chip.least_effort(job, census))
+    while effort <= MOST_EFFORT:
+        if full_effort <= min(_GROWTH * effort, MOST_EFFORT):  # the next step would reach it
+            return None
+        latest = whole_chip.sample(job, census, effort)
+        gap = abs(last.measurement.cycles / latest.measurement.cycles - 1)
+        sampling = replace(latest.sampling, relative_error=gap + _LEAST_ERROR)
+        last, effort = latest._replace(sampling=sampling), _GROWTH * effort
+        if gap <= _AGREEMENT:
+            break
+    return last
+
+
+def _is_bound_by_sms(simulation: Simulation) -> bool:
+    busiest, cycles = simulation.measurement.busiest, simulation.measurement.cycles
+    return bool(max(busiest.lsu, busiest.scheduler, *busiest.pipes) >= _SM_BOUND * cycles)
 
 
 def _threads_queue(job: Job, census: Census) -> bool:
@@ -82,154 +101,14 @@ def _threads_queue(job: Job, census: Census) -> bool:
 
 
 def _block_work(census: Census) -> float:
-    """That of tracing a block in full. Blocks in a batch go in lockstep with the longest."""
+    """That of tracing a block in full, in lockstep with the longest."""
     return census.work_per_block * max(census.longest / census.traced_instructions, 1)
 
 
-def _exact_effort(job: Job, census: Census) -> float:
-    """In operations. If the census traced the whole launch, the job still has that trace."""
+def _exact_effort(job: Job, census: Census, lockstep: float = 1.0) -> float:
+    """If the census traced the whole launch, the job still has that trace."""
     effort = census.cost
     if len(census.block_ids) < job.launch.blocks or census.run_trips:
-        work = census.longest * WORK_PER_INSTRUCTION + _block_work(census) * job.launch.blocks
-        effort += work / WORK_PER_OPERATION
+        tracing = _block_work(census) * job.launch.blocks * lockstep
+        effort += (census.longest * WORK_PER_INSTRUCTION + tracing) / WORK_PER_OPERATION
     return 2 * effort if job.placement.is_warm else effort
-
-
-def _sampled(job: Job, first: Census) -> Simulation | None:
-    """The launch by a sample, or None if it had better be simulated in full."""
-    if _exact_effort(job, first) <= EXACT_EFFORT or _threads_queue(job, first):
-        return None
-    found = scan(job, first.work_per_block * first.tracer_share + 1)
-    if found.evolves:
-        return None
-    census = with_outliers(job, refine(job, first), found)
-    if found.skew > _TOLERATED_SKEW and _exact_effort(job, census) <= _PATIENCE * EXACT_EFFORT:
-        return None
-    reuse = find_reuse(job, census)
-    if census.error <= _TOLERATED_SCATTER:
-        simulation, scatter = _timed(job, census, found, reuse, SAMPLE_EFFORT)
-        if scatter <= _TOLERATED_SCATTER:
-            return simulation
-    return _timed(job, census, found, reuse, _MORE_EFFORT)[0]
-
-
-def _timed(
-    job: Job, census: Census, found: Scan, reuse: Reuse, effort: float
-) -> tuple[Simulation, float]:
-    """Time a sample of about so many operations. Also gives the scatter among its strata."""
-    selection = select(job, census, effort)
-    blocks = len(selection.block_ids)
-    lowering = job.abridged(selection.block_ids, selection.budget)
-    costs = block_costs(job, count(lowering), blocks)
-    plan = np.zeros(blocks, PLAN)
-    plan["epoch"] = selection.strata
-    plan["share"], stands_for = _shares(job, census, selection, costs)
-    edges = np.minimum(selection.edges * job.placement.wave, job.launch.blocks)
-    rates = np.array([reuse.rates(*ends) for ends in pairwise(edges)])
-    sample = Sample(plan, rates, reuse.dirty_at_end)
-    measurement = _simulate(job, lowering, selection.sms, stands_for, sample)
-    cycles = measurement.cycles
-    if len(slow := _stragglers(found)):
-        starts = _start_cycles(job, census, slow, selection.sms, plan, costs)
-        cycles = max(cycles, float(np.max(starts + _alone(job, reuse, slow, selection.budget))))
-    _use_whole_chip_traffic(measurement, reuse)
-    scatter = _scatter(plan, costs)
-    # Heavy blocks may overlap with the others or follow them, and a sample cannot tell which.
-    overlap = min(found.skew, 1 - found.skew) * measurement.cycles / cycles
-    error = math.hypot(_STANDARD_ERRORS * math.hypot(scatter, census.error, _METHOD_ERROR), overlap)
-    fraction = min(_warp_instructions(lowering.trace) / census.totals[INSTRUCTIONS], 1.0)
-    sampling = Sampling(False, fraction, blocks, selection.sms, error)
-    note = Assumption(
-        "sampling",
-        f"The time is extended from {blocks:,} of {job.launch.blocks:,} blocks; "
-        "--exact simulates them all.",
-    )
-    timed = measurement._replace(cycles=cycles)
-    return Simulation(timed, census.totals, sampling, (note,)), scatter
-
-
-def _warp_instructions(trace: Trace) -> float:
-    """The warp instructions in a trace, without their weights."""
-    per_block = sum(len(s.block.instructions) * s.mask.warps.sum(1).mean() for s in trace.steps)
-    return float(per_block * len(trace.block_ids))
-
-
-def _simulate(
-    job: Job, lowering: Lowering, sms: int, stands_for: float, sample: Sample
-) -> Measurement:
-    scale = job.placement.scale(sms, len(sample.plan), stands_for)
-    return simulate(job.code, job.device, scale, iter([iter([lowering.chunk])]), sample=sample)
-
-
-def _shares(job: Job, census: Census, selection: Selection, costs: Array) -> tuple[Array, float]:
-    """The weight of each block on its SM, and the weight of each SM on the chip.
-
-    Both are adjusted so that the sample's work adds up to the census's. The last wave is left as
-    it is, since its time is that of its busiest SM.
-    """
-    placement = job.placement
-    shares = np.diff(selection.edges)[selection.strata].astype(float)
-    early = costs * (selection.strata < selection.strata[-1])
-    if early.any():
-        due = census.before(census.costs, (placement.waves - 1) * placement.wave) / placement.sms
-        shortfall = (due * selection.sms - early @ shares) / (early**2 @ shares)
-        shares *= np.clip(1 + shortfall * early, *_CORRECTIONS)
-    return shares, max(census.cost / float(costs @ shares), 1.0)
-
-
-def _scatter(plan: Array, costs: Array) -> float:
-    """The time's standard error, from how neighbouring strata differ in time for their work."""
-    times = np.bincount(plan["epoch"], plan["lifetime"] * plan["share"])
-    work = np.bincount(plan["epoch"], costs * plan["share"])
-    is_sampled = (np.bincount(plan["epoch"], plan["share"] > 1.5) > 0) & (times > 0)
-    if is_sampled.sum() < 2:
-        return 0.0
-    pace, time = (times / work)[is_sampled], times[is_sampled]
-    relative = np.diff(pace) / (pace[1:] + pace[:-1]) * math.sqrt(2)
-    return float(np.linalg.norm(relative * time[1:]) / times.sum())
-
-
-def _stragglers(found: Scan) -> Array:
-    """The blocks that may end the launch: those with a long warp and no longer one after them."""
-    order = np.argsort(found.block_ids)[::-1]
-    longest = found.longest[order]
-    records = np.flatnonzero(longest > _STEP * np.maximum.accumulate(np.append(0, longest[:-1])))
-    records = np.union1d(records, np.argmax(longest))
-    records = records[longest[records] > _STRAGGLING * longest.mean()]
-    return np.sort(found.block_ids[order[records[-_MOST_STRAGGLERS:]]])
-
-
-def _alone(job: Job, reuse: Reuse, block_ids: Array, budget: Budget) -> Array:
-    """The cycles that each of some blocks takes with an SM to itself."""
-    plan = np.array([(at, 0, 0, 1.0) for at in range(len(block_ids))], PLAN)
-    rates = np.array([reuse.rates(block, block + 1) for block in block_ids.tolist()])
-    lone = replace(job, placement=replace(job.placement, cluster=1))
-    sms = min(len(plan), job.placement.sms)
-    _simulate(lone, job.abridged(block_ids, budget), sms, 1.0, Sample(plan, rates, math.inf))
-    return np.asarray(plan["lifetime"] / TICKS)
-
-
-def _start_cycles(
-    job: Job, census: Census, block_ids: Array, sms: int, plan: Array, timed_costs: Array
-) -> Array:
-    """When some blocks start: once the timed SMs have done the work up to a wave before each."""
-    placement = job.placement
-    work_per_sm = census.before(census.costs, block_ids - placement.wave) / placement.sms
-    starts = plan["started_at"][sms * placement.occupancy.blocks_per_sm - 1 :] / TICKS
-    if not len(starts):
-        return np.zeros(len(block_ids))
-    done = np.append(0, np.cumsum(timed_costs * plan["share"]))[: len(starts)] / sms
-    return np.where(block_ids < placement.wave, 0, np.interp(work_per_sm, done, starts))
-
-
-def _use_whole_chip_traffic(measurement: Measurement, reuse: Reuse) -> None:
-    """Take DRAM's traffic from the pass over L2, which saw more of the launch than the timed SMs.
-
-    But it has no L1 and no drift, so it may miss on lines that those SMs still held.
-    """
-    dirtied, tally = reuse.total("dirtied"), measurement.tally
-    evicted = max(1 - reuse.dirty_at_end / max(dirtied, 1), 0)
-    most_missed = _TRAFFIC_MARGIN * tally["l2_new"]
-    fetched = reuse.total("fetched") * min(most_missed / max(reuse.total("missed"), 1), 1)
-    tally["dram_reads"] = fetched + max(reuse.total("unfilled"), 0) * evicted
-    tally["dram_writes"] = dirtied * evicted

@@ -92,6 +92,12 @@ def traced_instructions(trace: Trace) -> int:
     return sum(len(step.block.instructions) for step in trace.steps)
 
 
+def warp_instructions(trace: Trace) -> float:
+    """The warp instructions in a trace, without their weights."""
+    per_block = sum(len(s.block.instructions) * s.mask.warps.sum(1).mean() for s in trace.steps)
+    return float(per_block * len(trace.block_ids))
+
+
 @dataclass(frozen=True)
 class Job:
     """A launch on a device, and the tracer that executes its blocks."""
@@ -148,7 +154,7 @@ class Job:
 
     def abridged(self, block_ids: Array, budget: Budget) -> Lowering:
         """Some blocks in one piece, with long loops cut short."""
-        is_all = len(block_ids) == self.placement.blocks
+        is_all = len(block_ids) == self.placement.blocks and bool(np.all(np.diff(block_ids) == 1))
         if is_all and self._whole:
             return self._whole[0]
         pieces = self.tracer.abridged(block_ids, budget)

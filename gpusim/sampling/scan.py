@@ -23,6 +23,7 @@ _WORK_PER_BYTE = 100  # of the data that was given, since any word of it may mak
 _FIRST_BLOCKS, _GROWTH = 64, 8
 _STRIDES = 256  # to choose from
 _BUDGET = Budget(instructions=200)
+_NEIGHBOURS = 512  # about as many blocks as a full simulation traces at once
 _HEAVY = 8  # times the mean: such a block outlasts several waves of the others
 _LEAST_DRIFT = 0.02  # of a batch's instructions, below which the order of blocks hardly matters
 
@@ -34,6 +35,14 @@ class Scan(NamedTuple):
     instructions: Array  # of all its warps
     longest: Array  # of its busiest warp
     evolves: bool  # whether what blocks do depends on which have run before them
+
+    @property
+    def lockstep(self) -> float:
+        """The mean length of a batch of neighbours, as a share of the longest one's."""
+        batches = np.unique(self.block_ids // _NEIGHBOURS, return_inverse=True)[1]
+        lengths = np.zeros(batches.max() + 1)
+        np.maximum.at(lengths, batches, self.longest)
+        return float(lengths.mean() / lengths.max())
 
     @property
     def skew(self) -> float:

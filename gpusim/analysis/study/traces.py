@@ -38,8 +38,13 @@ class RememberingTracer(Tracer):
             return fresh  # later blocks may depend on what these ones store
         return self._remembered((block_ids.tobytes(), None), fresh)
 
-    def abridged(self, block_ids: Array, budget: Budget) -> Iterator[Trace]:
-        return self._remembered((block_ids.tobytes(), budget), super().abridged(block_ids, budget))
+    def abridged(
+        self, block_ids: Array, budget: Budget, memory: Memory | None = None
+    ) -> Iterator[Trace]:
+        fresh = super().abridged(block_ids, budget, memory)
+        if memory and self.program.steering_stores:
+            return fresh
+        return self._remembered((block_ids.tobytes(), budget), fresh)
 
     def _remembered(self, key: Hashable, fresh: Iterator[Trace]) -> Iterator[Trace]:
         if key not in self._recordings:
@@ -66,7 +71,7 @@ class RememberingTracer(Tracer):
 
 def _copy(piece: Trace) -> Trace:
     """Whoever takes a trace may change the weights of its steps."""
-    steps = [Step(each.block, each.mask, each.accesses, each.weight) for each in piece.steps]
+    steps = [Step(e.block, e.mask, e.accesses, e.weight, e.ways) for e in piece.steps]
     return replace(piece, steps=steps, skips=list(piece.skips))
 
 

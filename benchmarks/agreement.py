@@ -6,7 +6,7 @@ Run ``python -m benchmarks.agreement [LAUNCHES] [SEED]``.
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,8 +41,7 @@ def draws(seed: int) -> Iterator[Draw]:
     def between(low: float, high: float) -> int:
         return round(np.exp(random.uniform(np.log(low), np.log(high))))
 
-    while True:
-        device = gpusim.device(str(random.choice(DEVICES)))
+    for device in map(gpusim.device, cycle(random.permutation(DEVICES).tolist())):
         wave = device.sm.count * device.sm.max_threads // THREADS
         many, few = between(30_000, 100_000), between(wave / 2, 4 * wave)
         l2_words, warps = device.l2.size_bytes // 4, few * THREADS // 32

@@ -101,7 +101,8 @@ def test_a_measured_count_invents_no_spills(tmp_path):
     (case,) = own_cases(table, tmp_path / "k.ptx", device="a100-sxm4-40gb")
     launch = launched(gpusim.predict, case.launches[0], A100).launch
     assert (launch.registers_per_thread, launch.spill_bytes) == (96, 0)
-    assert reported_bytes(text(), 96, tmp_path) > 0
+    capped = predicted(text(), registers=96).launch
+    assert capped.spill_bytes == reported_bytes(text(), 96, tmp_path) > 0
 
 
 @needs_toolkit

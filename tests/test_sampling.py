@@ -36,8 +36,9 @@ ROWS = """
 
 @pytest.fixture
 def thin(monkeypatch):
-    for name in ("EXACT_EFFORT", "SAMPLE_EFFORT", "_MORE_EFFORT"):
+    for name in ("EXACT_EFFORT", "SAMPLE_EFFORT", "CHECK_EFFORT"):
         monkeypatch.setattr(estimate, name, getattr(estimate, name) / 16)
+    monkeypatch.setattr(estimate, "MOST_EFFORT", 0)
     monkeypatch.setattr(selection, "_LOOP_INSTRUCTIONS", (600, 2500))
     monkeypatch.setattr(window, "_LOOKUPS", window._LOOKUPS / 16)
 

@@ -12,6 +12,7 @@ from gpusim.cases import ncu, plain
 from gpusim.cases.case import Case, CaseLaunch, Record
 from gpusim.cases.catalog import select
 from gpusim.cases.table import left_out, read_rows, read_text
+from gpusim.codegen.registers import MeasuredRegisters
 from gpusim.devices import device
 from gpusim.errors import GpusimError, inside
 from gpusim.frontends.build import Build
@@ -151,6 +152,7 @@ def _case(record: Record, path: Path) -> Case:
         raise GpusimError(f"{record.place}: this launch has no {name}. Give --{name}.")
     texts = {name: "x".join(map(str, axes(shape, name))) for name, shape in shapes.items()}
     values = {str(k): str(v) for k, v in {**keyed(record.args), **build.defines}.items()}
+    record = replace(record, registers=record.registers and MeasuredRegisters(record.registers))
     launch = CaseLaunch(*(getattr(record, each.name) for each in fields(Launch)), build=build)
     gpu, counters = _device_name(record), dict(record.counters)
     if {"dram_read_bytes", "dram_write_bytes"} <= counters.keys():

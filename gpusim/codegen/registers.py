@@ -13,13 +13,16 @@ from gpusim.ptx.program import Program
 _TURING, _AMPERE = 75, 80
 _RESERVED_REGISTERS = 4  # the stack pointer, and a margin for aligning pairs and quads
 _PTXAS_MOST_REGISTERS = 255
-_OTHER_COMPILER = 7 / 8  # a count this close below ptxas's own is another version's, not a cap
 _EVEN_SPILLS = Assumption("compiler", "Spills are spread evenly over the code.")
 _DEBUG_BUILD = Assumption(
     "compiler",
     "This is a debug build (-G), which is slow code. It is timed as if ptxas optimised it, "
     "so a GPU would be slower still; compile without -G.",
 )
+
+
+class MeasuredRegisters(int):
+    """The count of a build that was measured. Another compiler made it, so it is not a cap."""
 
 
 class RegisterAllocation(NamedTuple):
@@ -52,10 +55,11 @@ def allocate(
         notes.append(f"Registers are capped at the device's {most}.")
     if found is None and registers < needed:
         notes.append(f"With no ptxas, the spills that {registers} registers may cost are left out.")
-    is_stated = given is not None and _OTHER_COMPILER * needed <= registers < needed
-    if found and not is_stated:
-        found = _within(program.kernel, found, registers)
-        if found.registers > registers and any(_spills(found)):
+    if found:
+        is_measured = isinstance(given, MeasuredRegisters)
+        cap = max(registers, min(needed, most)) if is_measured else registers
+        found = _within(program.kernel, found, cap)
+        if found.registers > cap and any(_spills(found)):
             notes.append(f"Spills are those at {found.registers} registers, ptxas's lowest cap.")
     assumptions = [_EVEN_SPILLS] * any(_spills(found))
     assumptions += [_DEBUG_BUILD] * program.kernel.module.is_debug

@@ -12,6 +12,7 @@ from gpusim.assumptions import Assumption
 from gpusim.codegen.compiler import Code, compile_kernel
 from gpusim.codegen.registers import RegisterAllocation, allocate
 from gpusim.devices import Device, DeviceLike
+from gpusim.devices.latencies import check_order
 from gpusim.devices.occupancy import occupancy
 from gpusim.engine.parameters import cycles_of
 from gpusim.errors import GpusimError
@@ -113,7 +114,7 @@ def prepare(
     kernel: KernelLike, device: DeviceLike, launch: Launch, memory: DeviceMemory | None = None
 ) -> Prepared:
     """All that ``predict`` does before it traces. By default the arguments name the memory."""
-    spec = devices.device(device)
+    spec = check_order(devices.device(device))
     arch = spec.compute_capability
     kernel, launch, _ = bind(loaded(kernel, arch), launch, arch)
     occupancy(spec, launch.threads, 1, launch.shared)  # refuses early, before ptxas has run
@@ -188,7 +189,7 @@ def simulate(
     registers: int = 16,
 ) -> Prediction:
     """Time operations that were built by hand: a list of blocks, each a list of warps' lists."""
-    spec = devices.device(device)
+    spec = check_order(devices.device(device))
     code, traces = build(blocks, spec.warp_size)
     threads = len(blocks[0]) * spec.warp_size
     launch = Launch(len(blocks), threads, None, shared, cache, registers).checked()

@@ -13,6 +13,8 @@ from statistics import fmean
 import numpy as np
 
 from gpusim._util.arrays import Array
+from gpusim._util.grouping import grouped
+from gpusim.launch.buffers import REGION_BITS
 from gpusim.lower.counting import INSTRUCTIONS, LANE_INSTRUCTIONS, Counts, Quantity, totals
 from gpusim.ptx.syntax import Instruction
 from gpusim.sampling.job import GOLDEN, MOST_LANES, WORK_PER_INSTRUCTION, Job, traced_instructions
@@ -66,6 +68,12 @@ class Census:
     def cost(self) -> float:
         """The effort of simulating the whole launch."""
         return float(self.costs @ self.shares)
+
+    @property
+    def spanned_bytes(self) -> int:
+        """From the least address to the greatest in each buffer, added up."""
+        by_buffer = grouped(self.spans.values(), lambda span: span[0] >> REGION_BITS)
+        return sum(int(np.ptp(np.array(spans, float))) for spans in by_buffer.values())
 
     def budget(self, instructions: float, work: float) -> Budget:
         """Cuts loops to so many instructions, or to so much work if their lanes are irregular."""

@@ -3,28 +3,31 @@
 Effort is counted in simulated operations, of which a core does about 20 million a second.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 from gpusim.lower.counting import OPERATIONS
 from gpusim.ptx.idioms import blocks_cooperate, handshakes
-from gpusim.sampling import few_sms, whole_chip
+from gpusim.sampling import whole_chip
 from gpusim.sampling.census import Census, pilot, refine, with_outliers
 from gpusim.sampling.exact import simulate_all
+from gpusim.sampling.few_sms import FewSms
 from gpusim.sampling.job import WORK_PER_INSTRUCTION, WORK_PER_OPERATION, Job, Simulation, TooLong
 from gpusim.sampling.scan import scan
 from gpusim.trace.faults import EndlessWait
 
 EXACT_EFFORT = 8e6
 """A launch that costs less than this is simulated whole."""
-SAMPLE_EFFORT, MORE_EFFORT = 4e6, 1e7  # on a few SMs; the second if the first sample scatters
-CHECK_EFFORT, _GROWTH = 1e7, 3  # on the whole chip: of the first check, and from one to the next
+SAMPLE_EFFORT, CHECK_EFFORT = 4e6, 1e7  # of the first sample, and of the next if it is in doubt
+_GROWTH = 3  # of the effort, from one check to the next
 MOST_EFFORT = 2.5e8
 """Doubt is worth no more than this. Whatever is then left goes into the stated error."""
 
 _TOLERATED_SKEW = 0.05  # the share of the work that may lie in heavy blocks
 _FEW_WAVES = 6  # with more, the caches reach the steady state that a few SMs assume
-_SM_BOUND = 0.8  # if a unit of an SM is busy for this much of the time, misses hardly matter
+_SATURATED = 0.8  # of the time. A unit that is so busy hides what the others do
+_ONCE = 1.1  # the most bytes read, for each byte spanned, that count as reading them once
 _AGREEMENT = 0.03
 _LEAST_ERROR = 0.02  # two estimates may agree by chance
 
@@ -54,7 +57,9 @@ def _simulation(job: Job, exact: bool) -> Simulation:
 
 def _sampled(job: Job, first: Census) -> Simulation | None:
     """The launch by a sample, or None if it had better be simulated in full."""
-    if _exact_effort(job, first) <= EXACT_EFFORT or _threads_queue(job, first):
+    has_few_waves = job.placement.waves <= _FEW_WAVES
+    quick_effort = EXACT_EFFORT * (_GROWTH if has_few_waves else 1)
+    if _exact_effort(job, first) <= quick_effort or _threads_queue(job, first):
         return None
     found = scan(job, first.work_per_block * first.tracer_share + 1)
     if found.evolves:
@@ -63,31 +68,62 @@ def _sampled(job: Job, first: Census) -> Simulation | None:
     full_effort = _exact_effort(job, census, found.lockstep)
     if found.skew > _TOLERATED_SKEW and full_effort <= MOST_EFFORT:
         return None
-    simulation = few_sms.sample(job, census, found, (SAMPLE_EFFORT, MORE_EFFORT))
-    is_doubtful = job.placement.waves <= _FEW_WAVES and not _is_bound_by_sms(simulation)
-    if is_doubtful and found.skew <= _TOLERATED_SKEW:
-        return _confirmed(job, census, simulation, full_effort)
+    sampler = FewSms(job, census, found)
+    simulation = sampler.first(SAMPLE_EFFORT, CHECK_EFFORT)
+    if found.skew > _TOLERATED_SKEW or _is_bound_by_sms(simulation):
+        return simulation
+    if has_few_waves:
+        effort = max(CHECK_EFFORT, whole_chip.least_effort(job, census))
+        most_effort = quick_effort if _streams(job, census, simulation) else MOST_EFFORT
+        on_whole_chip = partial(whole_chip.sample, job, census)
+        return _confirmed(simulation, on_whole_chip, effort, most_effort, full_effort)
+    if _is_bound_by_few_lines(simulation, job.device.l2.slices):
+        effort = _GROWTH * sampler.effort
+        return _confirmed(simulation, sampler.sample, effort, MOST_EFFORT, full_effort)
     return simulation
 
 
-def _confirmed(job: Job, census: Census, last: Simulation, full_effort: float) -> Simulation | None:
-    """Time the whole chip with more and more loop trips, until it agrees with the last estimate."""
-    effort = max(CHECK_EFFORT, whole_chip.least_effort(job, census))
-    while effort <= MOST_EFFORT:
-        if full_effort <= min(_GROWTH * effort, MOST_EFFORT):  # the next step would reach it
+def _confirmed(
+    last: Simulation,
+    sample: Callable[[float], Simulation],
+    effort: float,
+    most_effort: float,
+    full_effort: float,
+) -> Simulation | None:
+    """Sample with growing effort until two estimates in a row agree. Their gap is the error."""
+    while effort <= most_effort:
+        if full_effort <= min(_GROWTH * effort, most_effort):  # the next step would reach it
             return None
-        latest = whole_chip.sample(job, census, effort)
+        latest = sample(effort)
+        if latest.sampling.is_exact:
+            return latest
         gap = abs(last.measurement.cycles / latest.measurement.cycles - 1)
-        sampling = replace(latest.sampling, relative_error=gap + _LEAST_ERROR)
-        last, effort = latest._replace(sampling=sampling), _GROWTH * effort
+        error = max(gap + _LEAST_ERROR, latest.sampling.relative_error)
+        last = latest._replace(sampling=replace(latest.sampling, relative_error=error))
         if gap <= _AGREEMENT:
             break
+        effort *= _GROWTH
     return last
+
+
+def _is_bound_by_few_lines(simulation: Simulation, slices: int) -> bool:
+    """Whether a few addresses set the time. A few blocks may not spread over them as all do."""
+    cycles, _, tally, busiest, _ = simulation.measurement
+    mean = max(tally["l2_port_busy"], tally["l2_bank_busy"]) / slices
+    return bool(max(tally["hottest"], busiest.slice - mean) >= cycles / 2)
+
+
+def _streams(job: Job, census: Census, simulation: Simulation) -> bool:
+    """Whether DRAM is saturated by data that it sends only once, so that no cache matters."""
+    measurement = simulation.measurement
+    read_bytes = measurement.tally["dram_reads"] * job.device.l1.sector_bytes
+    is_saturated = measurement.busiest.channel >= _SATURATED * measurement.cycles
+    return bool(is_saturated and read_bytes <= _ONCE * census.spanned_bytes)
 
 
 def _is_bound_by_sms(simulation: Simulation) -> bool:
     busiest, cycles = simulation.measurement.busiest, simulation.measurement.cycles
-    return bool(max(busiest.lsu, busiest.scheduler, *busiest.pipes) >= _SM_BOUND * cycles)
+    return bool(max(busiest.lsu, busiest.scheduler, *busiest.pipes) >= _SATURATED * cycles)
 
 
 def _threads_queue(job: Job, census: Census) -> bool:

@@ -7,6 +7,7 @@ Each block and loop trip has a weight, by which the time that it takes is scaled
 
 import math
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -40,14 +41,25 @@ _METHOD_ERROR = 0.035
 _STANDARD_ERRORS = 2  # for 95% confidence
 
 
-def sample(job: Job, census: Census, found: Scan, efforts: tuple[float, float]) -> Simulation:
-    """A simulation of the first effort, or of the second if the blocks or the strata scatter."""
-    reuse = find_reuse(job, census)
-    if census.error <= _TOLERATED_SCATTER:
-        simulation, scatter = _timed(job, census, found, reuse, efforts[0])
-        if scatter <= _TOLERATED_SCATTER:
-            return simulation
-    return _timed(job, census, found, reuse, efforts[1])[0]
+class FewSms:
+    """Samples of one launch, which share a pass over L2. ``effort`` is that of the latest."""
+
+    def __init__(self, job: Job, census: Census, found: Scan) -> None:
+        self._census, self.effort, self._scatter = census, 0.0, 0.0
+        self._timed = partial(_timed, job, census, found, find_reuse(job, census))
+
+    def sample(self, effort: float) -> Simulation:
+        """A simulation of about so many operations."""
+        (simulation, self._scatter), self.effort = self._timed(effort), effort
+        return simulation
+
+    def first(self, effort: float, more_effort: float) -> Simulation:
+        """A sample of the first effort, or of the second if the blocks or the strata scatter."""
+        if self._census.error <= _TOLERATED_SCATTER:
+            simulation = self.sample(effort)
+            if self._scatter <= _TOLERATED_SCATTER:
+                return simulation
+        return self.sample(more_effort)
 
 
 def _timed(

@@ -46,9 +46,9 @@ class Scan(NamedTuple):
 
     @property
     def skew(self) -> float:
-        """The share of the work that lies in blocks far heavier than the mean."""
-        is_heavy = self.instructions > _HEAVY * self.instructions.mean()
-        return float(self.instructions @ is_heavy / self.instructions.sum())
+        """The share that blocks far above the mean have of the work, or of the time in a slot."""
+        amounts = self.instructions, self.longest
+        return max(float(each @ (each > _HEAVY * each.mean()) / each.sum()) for each in amounts)
 
 
 def scan(job: Job, block_work: float) -> Scan:

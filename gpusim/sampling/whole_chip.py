@@ -17,15 +17,19 @@ _FEWER_TRIPS = Assumption(
 
 def least_effort(job: Job, census: Census) -> float:
     """That of the shortest loops that are worth timing."""
+    if not census.run_trips:
+        return census.cost * (1 + job.placement.is_warm)
     return min(census.kept(_LOOP_INSTRUCTIONS[0]) * _per_instruction(job, census), census.cost)
 
 
 def sample(job: Job, census: Census, effort: float) -> Simulation:
-    """A simulation of about so much effort. Its error is not known yet."""
+    """A simulation of about so much effort. Unless it is exact, its error is not known yet."""
     placement, instructions = job.placement, effort / _per_instruction(job, census)
     budget = census.budget(min(instructions, _LOOP_INSTRUCTIONS[1]), effort * WORK_PER_OPERATION)
     lowering = job.abridged(by_cluster(job.launch, 0, placement.blocks), budget)
     simulation = simulate_all(placement, lambda: iter([iter([lowering])]))
+    if not lowering.trace.skips:
+        return simulation
     fraction = min(warp_instructions(lowering.trace) / census.totals[INSTRUCTIONS], 1.0)
     sampling = Sampling(False, fraction, placement.blocks, placement.sms, 0.0)
     return Simulation(simulation.measurement, census.totals, sampling, (_FEWER_TRIPS,))

@@ -171,7 +171,7 @@ def test_saxpy_is_memory_bound_unless_it_is_small():
 
 
 def test_a_sample_gives_the_features_of_the_whole():
-    case = REDUCE._replace(grid=4000, args={2: 3 * 10**7 + 1})
+    case = REDUCE._replace(grid=8000, args={2: 3 * 10**7 + 1})
     sampled, exact = profile(case), profile(case, exact=True)
     assert exact.prediction.sampling.is_exact
     assert not sampled.prediction.sampling.is_exact

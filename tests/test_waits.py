@@ -82,8 +82,9 @@ def test_a_chain_of_several_waves_takes_as_long_for_each_link():
 
 def test_a_contended_lock_is_not_sampled(monkeypatch):
     monkeypatch.setattr(estimate, "EXACT_EFFORT", 0)
-    assert predicted("locked", 40, work=0).sampling.is_exact
-    assert not predicted("alone", 4000, work=0).sampling.is_exact
+    small = DEVICE.replace({"sm.count": 2, "sm.max_blocks": 2})
+    assert predicted("locked", 40, device=small, work=0).sampling.is_exact
+    assert not predicted("alone", 4000, device=small, work=0).sampling.is_exact
 
 
 def test_a_wait_for_a_write_that_never_comes_ends(monkeypatch):

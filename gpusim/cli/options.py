@@ -154,7 +154,10 @@ placement_options = together(
         help="Start with empty caches (the default), or as in a repeated launch.",
     ),
     click.option(
-        "--registers", type=click.IntRange(1), metavar="N", help="Registers of a thread, if known."
+        "--registers",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Registers of a thread; fewer than ptxas takes is a cap, which may spill.",
     ),
 )
 """``cache`` and ``registers``."""

@@ -24,11 +24,10 @@ _GROWTH = 3  # of the effort, from one check to the next
 MOST_EFFORT = 2.5e8
 """Doubt is worth no more than this. Whatever is then left goes into the stated error."""
 
-_TOLERATED_SKEW = 0.05  # the share of the work that may lie in heavy blocks
 _FEW_WAVES = 6  # with more, the caches reach the steady state that a few SMs assume
 _SATURATED = 0.8  # of the time. A unit that is so busy hides what the others do
 _ONCE = 1.1  # the most bytes read, for each byte spanned, that count as reading them once
-_AGREEMENT = 0.03
+_AGREEMENT = 0.03  # a smaller gap between two estimates, or doubt from heavy blocks, is let be
 _LEAST_ERROR = 0.02  # two estimates may agree by chance
 
 
@@ -57,20 +56,20 @@ def _simulation(job: Job, exact: bool) -> Simulation:
 
 def _sampled(job: Job, first: Census) -> Simulation | None:
     """The launch by a sample, or None if it had better be simulated in full."""
-    has_few_waves = job.placement.waves <= _FEW_WAVES
-    quick_effort = EXACT_EFFORT * (_GROWTH if has_few_waves else 1)
-    if _exact_effort(job, first) <= quick_effort or _threads_queue(job, first):
+    if _exact_effort(job, first) <= EXACT_EFFORT or _threads_queue(job, first):
         return None
     found = scan(job, first.work_per_block * first.tracer_share + 1)
-    if found.evolves:
+    has_few_waves, quick_effort = job.placement.waves <= _FEW_WAVES, _GROWTH * EXACT_EFFORT
+    is_even = found.skew <= _AGREEMENT
+    if found.evolves or (has_few_waves and is_even and _exact_effort(job, first) <= quick_effort):
         return None
     census = with_outliers(job, refine(job, first), found)
     full_effort = _exact_effort(job, census, found.lockstep)
-    if found.skew > _TOLERATED_SKEW and full_effort <= MOST_EFFORT:
-        return None
     sampler = FewSms(job, census, found)
-    simulation = sampler.first(SAMPLE_EFFORT, CHECK_EFFORT)
-    if found.skew > _TOLERATED_SKEW or _is_bound_by_sms(simulation):
+    simulation, _, doubt = sampler.first(SAMPLE_EFFORT, CHECK_EFFORT)
+    if doubt > _AGREEMENT and full_effort <= MOST_EFFORT:
+        return None
+    if not is_even or _is_bound_by_sms(simulation):
         return simulation
     if has_few_waves:
         effort = max(CHECK_EFFORT, whole_chip.least_effort(job, census))
@@ -78,8 +77,8 @@ def _sampled(job: Job, first: Census) -> Simulation | None:
         on_whole_chip = partial(whole_chip.sample, job, census)
         return _confirmed(simulation, on_whole_chip, effort, most_effort, full_effort)
     if _is_bound_by_few_lines(simulation, job.device.l2.slices):
-        effort = _GROWTH * sampler.effort
-        return _confirmed(simulation, sampler.sample, effort, MOST_EFFORT, full_effort)
+        efforts = _GROWTH * sampler.effort, MOST_EFFORT, full_effort
+        return _confirmed(simulation, lambda effort: sampler.sample(effort).simulation, *efforts)
     return simulation
 
 

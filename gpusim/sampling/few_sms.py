@@ -9,6 +9,7 @@ import math
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,31 +42,36 @@ _METHOD_ERROR = 0.035
 _STANDARD_ERRORS = 2  # for 95% confidence
 
 
+class Timed(NamedTuple):
+    """A sample, and two relative errors that its stated one includes."""
+
+    simulation: Simulation
+    scatter: float  # among its strata
+    doubt: float  # of what heavy blocks add to the time
+
+
 class FewSms:
     """Samples of one launch, which share a pass over L2. ``effort`` is that of the latest."""
 
     def __init__(self, job: Job, census: Census, found: Scan) -> None:
-        self._census, self.effort, self._scatter = census, 0.0, 0.0
+        self._census, self.effort = census, 0.0
         self._timed = partial(_timed, job, census, found, find_reuse(job, census))
 
-    def sample(self, effort: float) -> Simulation:
+    def sample(self, effort: float) -> Timed:
         """A simulation of about so many operations."""
-        (simulation, self._scatter), self.effort = self._timed(effort), effort
-        return simulation
+        self.effort = effort
+        return self._timed(effort)
 
-    def first(self, effort: float, more_effort: float) -> Simulation:
+    def first(self, effort: float, more_effort: float) -> Timed:
         """A sample of the first effort, or of the second if the blocks or the strata scatter."""
         if self._census.error <= _TOLERATED_SCATTER:
-            simulation = self.sample(effort)
-            if self._scatter <= _TOLERATED_SCATTER:
-                return simulation
+            timed = self.sample(effort)
+            if timed.scatter <= _TOLERATED_SCATTER:
+                return timed
         return self.sample(more_effort)
 
 
-def _timed(
-    job: Job, census: Census, found: Scan, reuse: Reuse, effort: float
-) -> tuple[Simulation, float]:
-    """Time a sample of about so many operations. Also gives the scatter among its strata."""
+def _timed(job: Job, census: Census, found: Scan, reuse: Reuse, effort: float) -> Timed:
     selection = select(job, census, effort)
     blocks = len(selection.block_ids)
     lowering = job.abridged(selection.block_ids, selection.budget)
@@ -83,9 +89,8 @@ def _timed(
         cycles = max(cycles, float(np.max(starts + _alone(job, reuse, slow, selection.budget))))
     _use_whole_chip_traffic(measurement, reuse)
     scatter = _scatter(plan, costs)
-    # Heavy blocks may overlap with the others or follow them, and a sample cannot tell which.
-    overlap = min(found.skew, 1 - found.skew) * measurement.cycles / cycles
-    error = math.hypot(_STANDARD_ERRORS * math.hypot(scatter, census.error, _METHOD_ERROR), overlap)
+    doubt = _doubt(job, census, found, selection, costs) * measurement.cycles / cycles
+    error = math.hypot(_STANDARD_ERRORS * math.hypot(scatter, census.error, _METHOD_ERROR), doubt)
     fraction = min(warp_instructions(lowering.trace) / census.totals[INSTRUCTIONS], 1.0)
     sampling = Sampling(False, fraction, blocks, selection.sms, error)
     note = Assumption(
@@ -94,7 +99,7 @@ def _timed(
         "--exact simulates them all.",
     )
     timed = measurement._replace(cycles=cycles)
-    return Simulation(timed, census.totals, sampling, (note,)), scatter
+    return Timed(Simulation(timed, census.totals, sampling, (note,)), scatter, doubt)
 
 
 def _simulate(
@@ -130,6 +135,16 @@ def _scatter(plan: Array, costs: Array) -> float:
     pace, time = (times / work)[is_sampled], times[is_sampled]
     relative = np.diff(pace) / (pace[1:] + pace[:-1]) * math.sqrt(2)
     return float(np.linalg.norm(relative * time[1:]) / times.sum())
+
+
+def _doubt(job: Job, census: Census, found: Scan, selection: Selection, costs: Array) -> float:
+    """The share of the time that heavy blocks leave uncertain.
+
+    They may overlap with the others or follow them, and the sample may hold too few or too many.
+    """
+    held = costs @ np.diff(selection.edges)[selection.strata] * job.placement.sms / selection.sms
+    unlike = min(abs(held / census.cost - 1), found.skew)
+    return float(max(min(found.skew, 1 - found.skew), unlike))
 
 
 def _stragglers(found: Scan) -> Array:

@@ -1,0 +1,94 @@
+"""Launches that a sample can get wrong, with the shipped settings. Their limiters too."""
+
+import shutil
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gpusim
+from benchmarks import agreement
+from gpusim.report.prediction import verdict
+
+pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="nvcc needs a host compiler")
+
+A100 = gpusim.device("a100-sxm4-40gb")
+LAUNCHES = {
+    "lowest": (100_000, 256, {"best": np.array([1e9], np.float32)}),
+    "mostly_idle": (20_000, 256, {"n": 20_000}),
+    "flag": (30_000, 256, {"n": 7_680_000, "x": "f32[7680000]"}),
+    "one_line": (6000, 256, {"n": 32}),
+    "reread": (864, 256, {"width": 8192, "passes": 8}),
+    "product": ((16, 64), (32, 8), {"n": 512}),
+    "row_sums": (128, (32, 8), {"n": 4096}),
+    "chains": (109, 1024, {"trips": 400}),
+}
+
+
+def predicted(name, device=A100, exact=False, launch=None):
+    grid, block, args = launch or LAUNCHES[name]
+    kernel = gpusim.load(Path(__file__).parent / "kernels" / "answers.cu", name, arch=80)
+    return gpusim.predict(kernel, device, grid=grid, block=block, args=args, exact=exact)
+
+
+@pytest.mark.parametrize("name", ["lowest", "mostly_idle", "flag", "one_line", "reread", "product"])
+def test_the_default_is_within_its_stated_error_of_exact(name):
+    default = predicted(name)
+    exact = default if default.sampling.is_exact else predicted(name, exact=True)
+    assert abs(default.time_us / exact.time_us - 1) <= min(default.sampling.relative_error, 0.06)
+
+
+def test_one_sm_with_two_blocks_takes_twice_as_long():
+    overhead_us = A100.dispatch.overhead_ns / 1e3
+    one, two = (predicted("chains", launch=(n, 1024, {"trips": 400})) for n in (108, 109))
+    assert not two.sampling.is_exact
+    assert two.time_us - overhead_us == pytest.approx(2 * (one.time_us - overhead_us), rel=0.02)
+
+
+def test_a_sparse_product_takes_as_long_as_its_longest_row():
+    def spmv(lengths):
+        start = np.append(0, np.cumsum(lengths)).astype(np.int32)
+        args = {"start": start, "column": np.arange(start[-1], dtype=np.int32), "n": len(lengths)}
+        return predicted("spmv", launch=(-(-len(lengths) // 256), 256, args))
+
+    lengths = np.full(1_000_000, 3)
+    lengths[123_457] = 20_000
+    whole, alone = spmv(lengths), spmv(lengths[123_457:123_458])
+    assert not whole.sampling.is_exact
+    assert whole.time_us == pytest.approx(alone.time_us, rel=0.06)
+
+
+@pytest.mark.parametrize(
+    "draw", list(islice(agreement.draws(seed=0), 12)), ids=lambda draw: draw.kernel
+)
+def test_seeded_launches_of_each_hard_kind_agree_with_exact(draw):
+    outcome = agreement.compare(draw._replace(device="t4"))
+    assert abs(outcome.difference) <= min(outcome.stated_error, 0.06)
+
+
+@pytest.mark.parametrize(
+    ("name", "limiter", "part", "relief"),
+    [
+        ("flag", "l2", "slice", {"l2.write_request_cycles": "0.5x"}),
+        (
+            "one_line",
+            "l2",
+            "slice",
+            {f"l2.{each}_bytes_per_cycle": "2x" for each in ("slice", "bank")},
+        ),
+        ("row_sums", "l1", "SM", {"l1.tags_per_cycle": "2x", "shared.wavefront_cycles": "0.5x"}),
+        ("chains", "fp32", "scheduler", {"fp32.lanes": "2x"}),
+    ],
+)
+def test_the_limiter_is_the_busiest_part_and_relieving_it_helps(name, limiter, part, relief):
+    before, after = predicted(name), predicted(name, A100.replace(relief))
+    assert (before.limiter, before.imbalance.part) == (limiter, part)
+    assert before.imbalance.ratio > 1.5
+    assert any(f"the busiest {part} has" in line for line in verdict(before))
+    assert after.time_us < 0.8 * before.time_us
+
+
+def test_an_even_load_reports_no_imbalance():
+    even = predicted("chains", launch=(108, 1024, {"trips": 400}))
+    assert (even.limiter, even.imbalance) == ("fp32", None)

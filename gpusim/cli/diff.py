@@ -1,7 +1,7 @@
 """``gpusim diff``: two kernels, or two devices, side by side."""
 
 from copy import copy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
@@ -11,6 +11,9 @@ from gpusim.cli import options
 from gpusim.cli.output import show_result
 from gpusim.cli.progress_bar import progress_shown
 from gpusim.cli.request import Request
+
+if TYPE_CHECKING:
+    from gpusim.analysis.advice import Difference
 
 _SEPARATOR = "--vs"
 
@@ -60,15 +63,26 @@ def diff(second: dict[str, Any], **first: Any) -> None:
     requests = Request(**first), Request(**first | second | merged)
     targets = documents.checked({"--html": html}, requests[0].inputs + requests[1].inputs)
     with progress_shown():
-        from gpusim.launch.launch import Launch
-        from gpusim.prediction.predict import examine, prepare
         from gpusim.report.difference import difference_page, difference_report
 
-        exact = [each.launch.pop("exact") for each in requests]
-        # Both are checked before either is simulated.
-        prepared = [prepare(*each.load(), Launch(**each.launch)) for each in requests]
-        difference = gpusim.diff(*(each.prediction for each in map(examine, prepared, exact)))
+        difference = _compared(*requests)
     if html:
         documents.write(targets, {"--html": difference_page(difference).encode()})
     report = difference_report(difference)
     show_result(as_json, difference.to_dict(), report, documents.notices(targets))
+
+
+def _compared(*requests: Request) -> "Difference":
+    """While the samples leave it in doubt, each side that is small enough is simulated in full."""
+    from gpusim.analysis.advice.difference import diff, is_worth_settling
+    from gpusim.launch.launch import Launch
+    from gpusim.prediction.predict import examine, prepare
+
+    exact = [each.launch.pop("exact") for each in requests]
+    sides = [(*each.load(), Launch(**each.launch)) for each in requests]
+    prepared = [prepare(*each) for each in sides]  # both are checked before either is simulated
+    results = [each.prediction for each in map(examine, prepared, exact)]
+    for at, side in enumerate(sides):
+        if not diff(*results).is_clear and is_worth_settling(results[at]):
+            results[at] = examine(prepare(*side), exact=True).prediction
+    return diff(*results)

@@ -32,7 +32,11 @@ study_options = options.together(
     options.shared_option(),
     options.pairs_option("--arg", "args", "KEY=VALUE", "A kernel argument, or an expression."),
     click.option("--cache", metavar="cold|warm", help="The caches at the start. Default: cold."),
-    click.option("--registers", metavar="N", help="Registers of a thread, if known."),
+    click.option(
+        "--registers",
+        metavar="N",
+        help="Registers per thread; fewer than ptxas takes is a cap, and costs its spills.",
+    ),
     options.exact_option,
     options.pairs_option(
         "--vary",

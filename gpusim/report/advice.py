@@ -9,12 +9,13 @@ from rich.padding import Padding
 from gpusim.analysis.advice.records import Advice, Remedy, Upgrade
 from gpusim.ptx.kernel import Kernel
 from gpusim.report import prediction
+from gpusim.report.doubt import UNCLEAR, on_which_data, untold
 from gpusim.report.names import LIMITERS
 from gpusim.report.prediction_page import prediction_page
 from gpusim.report.text import duration, figures, listed, number, plain, table, words
 
 NOTICEABLE = 1.03
-"""A smaller change of the time may come from sampling alone."""
+"""A smaller change of the time is not worth making, and a real GPU may not show it."""
 
 _MOST_NAMED_LINES = 4
 _UPGRADE_COLUMNS = ("field", "now", "tried", "time", "speed-up", "limiter")
@@ -46,16 +47,21 @@ def advice_report(
 ) -> Iterator[RenderableType]:
     """The verdict, the remedies and the ranked fields."""
     yield plain(next(prediction.verdict(advice.prediction)), "bold")
+    data = on_which_data(advice.prediction)
+    if data:  # the verdict's next line names the --arg
+        yield plain(list(prediction.verdict(advice.prediction))[1])
     yield plain(prediction.setting(advice.prediction, changed))
     if has_code:
         yield from ("", plain("In the code", "bold"))
-        for sentence, *rest in _tips(advice.code):
+        for sentence, *rest in _tips(advice.code, data):
             yield plain(sentence)
             yield from (Padding.indent(plain(each), 4) for each in rest if each)
     if advice.hardware:
-        yield from ("", plain("In the hardware: each field alone, twice as good", "bold"))
+        yield from ("", plain(f"In the hardware: each field alone, twice as good{data}", "bold"))
         first, *numbers, last = _UPGRADE_COLUMNS
         yield table([words(first), *figures(*numbers), words(last)], map(_row, advice.hardware))
+    if doubt := _doubt(advice):
+        yield from ("", plain(doubt))
 
 
 def advice_page(
@@ -66,13 +72,29 @@ def advice_page(
     is_whole: bool = True,
 ) -> str:
     """The prediction's page, with the advice under its verdict."""
-    tips = list(_tips(advice.code)) if has_code else []
-    upgrades = [(_row(each), each.speedup >= NOTICEABLE) for each in advice.hardware]
-    values = {"tips": tips, "columns": _UPGRADE_COLUMNS, "upgrades": upgrades}
+    data = on_which_data(advice.prediction)
+    values = {
+        "tips": list(_tips(advice.code, data)) if has_code else [],
+        "columns": _UPGRADE_COLUMNS,
+        "upgrades": [(_row(each), _helps(each)) for each in advice.hardware],
+        "on_which_data": data,
+        "doubt": _doubt(advice),
+    }
     return prediction_page(advice.prediction, kernel, changed, is_whole, **values)
 
 
-def _tips(remedies: Sequence[Remedy]) -> Iterator[Tip]:
+def _helps(change: Remedy | Upgrade) -> bool:
+    return change.is_clear and change.speedup >= NOTICEABLE
+
+
+def _doubt(advice: Advice) -> str:
+    changes: list[Remedy | Upgrade] = [*advice.code, *advice.hardware]
+    errors = [each.speedup_error for each in changes if not each.is_clear]
+    subject = f"Where a gain is {UNCLEAR}, the times before and after"
+    return untold(subject, max(errors)) if errors else ""
+
+
+def _tips(remedies: Sequence[Remedy], data: str) -> Iterator[Tip]:
     """Each kind's fix is given once. A line that gains nothing alone is left to its group."""
     has_files = len({line.file for each in remedies for line in each.lines}) > 1
     grouped = {each.kind for each in remedies if len(each.lines) > 1}
@@ -80,8 +102,9 @@ def _tips(remedies: Sequence[Remedy]) -> Iterator[Tip]:
     for each in remedies:
         them = "it" if len(each.lines) < 2 and each.kind != "all" else "them"
         removal = "with that" if each.kind == "occupancy" else f"without {them}"
-        sentence = f"{_where(each, has_files)}: {each.cost}; {removal}, {gain(each.speedup)}."
-        if each.speedup < NOTICEABLE:
+        effect = gain(each.speedup) if each.is_clear else f"the gain is {UNCLEAR}"
+        sentence = f"{_where(each, has_files)}: {each.cost}; {removal}, {effect}{data}."
+        if not _helps(each):
             if len(each.lines) != 1 or each.kind not in grouped:
                 yield Tip(sentence)
             continue
@@ -107,5 +130,5 @@ def _where(remedy: Remedy, has_files: bool) -> str:
 
 def _row(upgrade: Upgrade) -> tuple[str, ...]:
     values = (number(each) for each in (upgrade.value, upgrade.new_value))
-    outcome = duration(upgrade.time_us), f"{upgrade.speedup:.2f}", upgrade.limiter
-    return upgrade.field, *values, *outcome
+    speedup = f"{upgrade.speedup:.2f}" if upgrade.is_clear else UNCLEAR
+    return upgrade.field, *values, duration(upgrade.time_us), speedup, upgrade.limiter

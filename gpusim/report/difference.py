@@ -8,6 +8,7 @@ from rich.console import RenderableType
 from gpusim.analysis.advice.difference import Difference
 from gpusim.report import prediction
 from gpusim.report.advice import gain
+from gpusim.report.doubt import on_which_data, untold
 from gpusim.report.html import render
 from gpusim.report.names import LIMITERS, stall_label
 from gpusim.report.text import count, duration, figures, number, percent, plain, size, table, words
@@ -74,7 +75,11 @@ def difference_page(difference: Difference, is_whole: bool = True) -> str:
 
 
 def _headline(difference: Difference) -> str:
-    return f"B is {gain(difference.speedup)} than A.".replace("no faster than", "about as fast as")
+    data = on_which_data(difference.before, difference.after)
+    if not difference.is_clear:
+        return untold(f"A and B{data}", difference.speedup_error)
+    headline = f"B is {gain(difference.speedup)} than A{data}."
+    return headline.replace("no faster than", "about as fast as")
 
 
 def _sides(difference: Difference) -> list[tuple[str, str, str]]:

@@ -9,8 +9,20 @@ from rich.console import RenderableType
 
 from gpusim._util.grouping import grouped
 from gpusim.devices import Device
+from gpusim.report.doubt import on_which_data
 from gpusim.report.perfetto import Slice
-from gpusim.report.text import counted, duration, figures, percent, plain, size, table, words
+from gpusim.report.prediction import time_range
+from gpusim.report.text import (
+    counted,
+    duration,
+    figures,
+    listed,
+    percent,
+    plain,
+    size,
+    table,
+    words,
+)
 from gpusim.system.timeline import GPU_KINDS, HOST, HOST_KINDS, Span, Timeline, Total
 
 if TYPE_CHECKING:
@@ -37,7 +49,7 @@ def slices(timeline: Timeline) -> Iterator[Slice]:
 
 def summary(timeline: Timeline) -> Iterator[RenderableType]:
     """The time, a chart of the streams, and where the time goes."""
-    yield plain(f"{duration(timeline.time_us)} on {timeline.device}", "bold")
+    yield from _headline(timeline, f"on {timeline.device}")
     if not timeline.time_us:
         return
     kernels, up, down = (percent(timeline.busy_us(k) / timeline.time_us) for k in GPU_KINDS)
@@ -51,6 +63,18 @@ def summary(timeline: Timeline) -> Iterator[RenderableType]:
         yield plain(f"and {len(totals) - _MOST_TOTALS} more")
     for name, time_us in list(timeline.events_us.items())[:_MOST_TOTALS]:
         yield plain(f"Event {name}: {duration(time_us)}")
+
+
+def _headline(timeline: Timeline, where: str) -> Iterator[RenderableType]:
+    """The time, and the launches to which other data would give very different times."""
+    data = on_which_data(*timeline.predictions)
+    yield plain(f"{duration(timeline.time_us)} {where}{',' * bool(data)}{data}", "bold")
+    ranges = timeline.data_ranges
+    for kernel, spread in ranges[:_MOST_TOTALS]:
+        keys = listed(spread.arguments)
+        yield plain(f"A launch of {kernel} takes {time_range(spread)}, depending on {keys}.")
+    if ranges:
+        yield plain("That data was not given. Give those buffers their contents.")
 
 
 def _total_row(total: Total) -> list[str]:
@@ -113,7 +137,7 @@ def offloading(study: "Study") -> Iterator[RenderableType]:
     """The best number of chunks, the CPU beside it, its chart, and the times of the others."""
     best = study.runs[study.best_chunks]
     where = f"for n = {study.size:,} on {best.device}, in {counted(study.best_chunks, 'chunk')}"
-    yield plain(f"{duration(best.time_us)} {where}", "bold")
+    yield from _headline(best, where)
     if study.cpu_us is not None:
         ratio = study.cpu_us / best.time_us
         yield plain(f"The CPU takes {duration(study.cpu_us)}, which is {ratio:.3g} times as long.")

@@ -15,16 +15,17 @@ _NOTEBOOK_ROWS = 100
 
 def sweep_page(sweep: Sweep, is_whole: bool = True) -> str:
     """The charts and every point. A notebook gets the first points alone, with no matplotlib."""
-    rows, best = sweep.rows if is_whole else sweep.rows[:_NOTEBOOK_ROWS], sweep.best
+    rows = sweep.rows if is_whole else sweep.rows[:_NOTEBOOK_ROWS]
     headings, cells = sweeps.tabulated(sweep, rows)
     return render(
         "sweep.html",
         is_whole,
         title=sweep.title,
         fastest=sweeps.fastest(sweep),
+        missing_data=list(sweeps.missing_data(sweep)),
         pictures={name: _picture(sweep, name) for name in _charts(sweep) if is_whole},
         headings=[*sweep.axes, *headings],
-        rows=[(each, row is best) for each, row in zip(cells, rows, strict=True)],
+        rows=[(each, row["may_be_fastest"]) for each, row in zip(cells, rows, strict=True)],
         left_out=len(sweep.rows) - len(rows),
         notes=[*sweeps.legend(sweep), *sweeps.remarks(sweep)],
     )

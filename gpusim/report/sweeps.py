@@ -1,15 +1,28 @@
 """A sweep, or a ranking of configurations, as text."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 from rich.console import RenderableType
 
 from gpusim._util.grouping import grouped
-from gpusim.analysis.study.results import Row, Sweep
-from gpusim.report.text import counted, duration, figures, percent, plain, table, unbroken, words
+from gpusim.analysis.study.results import Row, Sweep, compared, data_range
+from gpusim.report.doubt import UNCLEAR, untold
+from gpusim.report.prediction import time_range
+from gpusim.report.text import (
+    counted,
+    duration,
+    figures,
+    listed,
+    percent,
+    plain,
+    table,
+    unbroken,
+    words,
+)
 
-_MOST_REASONS = 5
+_MOST_REASONS, _MOST_RIVALS = 5, 3
 
 Formats = dict[str, tuple[str, Callable[[Any], str]]]
 """For each key of a row, its heading and how its value is written."""
@@ -33,6 +46,7 @@ def label(value: object) -> str:
 def sweep_report(sweep: Sweep, written: Sequence[str]) -> Iterator[RenderableType]:
     """Every point, and what was refused or assumed."""
     yield plain(sweep.title, "bold")
+    yield from map(plain, missing_data(sweep))
     yield _table(sweep, sweep.rows, _FORMATS)
     yield ""
     yield from map(plain, legend(sweep))
@@ -42,13 +56,36 @@ def sweep_report(sweep: Sweep, written: Sequence[str]) -> Iterator[RenderableTyp
 def legend(sweep: Sweep) -> Iterator[str]:
     """What the table's columns mean."""
     yield "Speed-ups are over the first point."
+    first, *others = sweep.launched
+    if errors := [compared(first, row).speedup_error for row in others if not row["is_clear"]]:
+        yield untold(f"Where one is {UNCLEAR}, that point and the first", max(errors))
     if sweep.cost:
         yield f"Cost is {sweep.cost}. No point beats a starred one in both cost and time."
+    steps = (compared(*pair) for pair in pairwise(sweep.pareto))
+    if errors := [each.speedup_error for each in steps if not each.is_clear]:
+        yield untold("Some starred points", max(errors))
+
+
+def missing_data(sweep: Sweep) -> Iterator[str]:
+    """That the times are for made-up data, if other data could give very different ones."""
+    if keys := list(dict.fromkeys(key for each in sweep.data_ranges for key in each.arguments)):
+        options = " ".join(f"--arg {key}=VALUE" for key in keys)
+        yield (
+            f"These times are for made-up data, and depend on {listed(keys)}, which was not given. "
+            f"Add {options}: @FILE.npy for a buffer, or else a number."
+        )
 
 
 def fastest(sweep: Sweep) -> str:
-    """The best point."""
-    return f"Fastest: {_place(sweep, sweep.best)}, at {duration(sweep.best['time_us'])}"
+    """The best point, or those among which it lies."""
+    best, rivals = sweep.best, sweep.rivals
+    time = duration(best["time_us"]) + " on made-up data" * bool(sweep.data_ranges)
+    if not rivals:
+        return f"Fastest: {_place(sweep, best)}, at {time}"
+    places = [_place(sweep, row) for row in (best, *rivals[:_MOST_RIVALS])]
+    places += [f"{len(rivals) - _MOST_RIVALS:,} more"] * (len(rivals) > _MOST_RIVALS)
+    error = max(compared(row, best).speedup_error for row in rivals)
+    return f"No clear fastest, at about {time}: {untold(listed(places), error)}".removesuffix(".")
 
 
 def ranking(sweep: Sweep, top: int, written: Sequence[str]) -> Iterator[RenderableType]:
@@ -56,15 +93,17 @@ def ranking(sweep: Sweep, top: int, written: Sequence[str]) -> Iterator[Renderab
     best, ranked = sweep.best, sweep.launched
     slower = ("slower by", lambda speedup: f"{best['speedup'] / speedup - 1:.1%}")
     yield plain(sweep.title, "bold")
+    yield from map(plain, missing_data(sweep))
     yield plain(fastest(sweep))
     yield ""
-    yield _table(sweep, ranked[:top], _FORMATS | {"speedup": slower})
+    shown = [
+        row | {"is_clear": row is best or compared(row, best).is_clear} for row in ranked[:top]
+    ]
+    yield _table(sweep, shown, _FORMATS | {"speedup": slower})
     yield ""
-    spread = ranked[-1]["time_us"] / best["time_us"]
-    yield plain(
-        f"{counted(len(ranked), 'configuration')} predicted. "
-        f"The slowest takes {spread:.2f} times as long as the fastest."
-    )
+    spread, _, is_clear = compared(ranked[-1], best)
+    slowest = f" The slowest takes {spread:.2f} times as long as the fastest." * is_clear
+    yield plain(f"{counted(len(ranked), 'configuration')} predicted.{slowest}")
     yield from _notes(sweep, written)
 
 
@@ -85,7 +124,12 @@ def tabulated(
         ]
         for row in rows
     ]
-    return [heading for heading, _ in shown.values()], cells
+    headings = [heading for heading, _ in shown.values()]
+    if sweep.data_ranges:
+        headings.append("on other data")
+        for own, spread in zip(cells, map(data_range, rows), strict=True):
+            own.append(time_range(spread) if spread else "")
+    return headings, cells
 
 
 def _table(sweep: Sweep, rows: Sequence[Row], formats: Formats) -> RenderableType:
@@ -97,6 +141,8 @@ def _table(sweep: Sweep, rows: Sequence[Row], formats: Formats) -> RenderableTyp
 
 
 def _cell(row: Row, key: str, write: Callable[[Any], str]) -> str:
+    if key == "speedup" and row["is_clear"] is False:
+        return UNCLEAR
     if row[key] is not None:
         return write(row[key])
     return "refused" if key == "time_us" else ""

@@ -74,7 +74,7 @@ class KernelCost:
 
     @cached_property
     def _warm(self) -> Prediction:
-        return examine(self._repeat.pop()).prediction
+        return examine(self._repeat.pop(), ranged=False).prediction
 
 
 class KernelRun(NamedTuple):

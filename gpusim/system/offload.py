@@ -60,7 +60,7 @@ class Study:
             "runs": [{"chunks": count, "time_us": run.time_us} for count, run in self.runs.items()],
             "cpu_us": self.cpu_us,
             "break_even": self.break_even and self.break_even._asdict(),
-            "assumptions": list(map(str, best.assumptions)),
+            **best.caveats(),
         }
 
 

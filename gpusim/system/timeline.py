@@ -1,11 +1,11 @@
 """What happened when. Text, JSON and the Perfetto file all come from this."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from gpusim.assumptions import Assumption
-from gpusim.result import Prediction
+from gpusim.result import DataRange, Prediction
 
 FORMAT = 1
 """The version of the JSON form."""
@@ -62,6 +62,19 @@ class Timeline:
         notes = ((each.kernel, note) for each in self.predictions for note in each.assumptions)
         return list(dict.fromkeys(Assumption(note.kind, f"{name}: {note}") for name, note in notes))
 
+    @property
+    def data_ranges(self) -> list[tuple[str, DataRange]]:
+        """Each launch whose time depends on data that was not given: its kernel and its range."""
+        found = ((each.kernel, each.data_range) for each in self.predictions if each.data_range)
+        return list(dict.fromkeys(found))
+
+    def caveats(self) -> dict[str, Any]:
+        """The ranges and the assumptions, as plain data."""
+        return {
+            "data_ranges": [{"kernel": name, **asdict(each)} for name, each in self.data_ranges],
+            "assumptions": list(map(str, self.assumptions)),
+        }
+
     def busy_us(self, *kinds: str) -> float:
         """How long any span of these kinds was running. With none, any kernel or copy."""
         chosen = ((s.start_us, s.end_us) for s in self.spans if s.kind in (kinds or GPU_KINDS))
@@ -94,6 +107,6 @@ class Timeline:
             "busy_us": {"gpu": self.busy_us()} | {kind: self.busy_us(kind) for kind in GPU_KINDS},
             "totals": [total._asdict() for total in self.totals()],
             "events_us": self.events_us,
-            "assumptions": list(map(str, self.assumptions)),
+            **self.caveats(),
             "spans": [span._asdict() for span in self.spans],
         }

@@ -14,6 +14,7 @@ from gpusim.analysis.advice import coalescing, divergence, occupancy, operations
 from gpusim.analysis.advice.hardware import likely_fields, upgraded
 from gpusim.analysis.advice.records import Advice, Line, Remedy, Upgrade
 from gpusim.analysis.advice.sample import Cost, TraceSample
+from gpusim.analysis.comparison import Estimate, compare
 from gpusim.devices import DeviceLike
 from gpusim.devices.schema import field_name
 from gpusim.frontends.binding import KernelLike, loaded
@@ -123,7 +124,7 @@ def _predictions(trials: Sequence[Prepared], exact: bool) -> list[Prediction]:
 
     def predicted(trial: Prepared) -> Prediction:
         with progress.listening(check):
-            return examine(trial, exact).prediction
+            return examine(trial, exact, ranged=False).prediction
 
     results: list[Prediction] = []
     try:
@@ -146,10 +147,14 @@ def _remedy(
         description = plural if len(removed) > 1 else removed[0].description
     places = sorted({cost.line for cost in removed if cost.line})
     lines = tuple(Line(*each, subject.text_of(each)) for each in places)
-    speedup = before.time_us / after.time_us
-    return Remedy(kind, lines, description, fix, after.time_us, speedup, after.limiter)
+    return Remedy(kind, lines, description, fix, *_outcome(before, after))
 
 
 def _upgrade(field: str, before: Prediction, after: Prediction) -> Upgrade:
-    values = before.spec[field], after.spec[field]
-    return Upgrade(field, *values, after.time_us, before.time_us / after.time_us, after.limiter)
+    return Upgrade(field, before.spec[field], after.spec[field], *_outcome(before, after))
+
+
+def _outcome(before: Prediction, after: Prediction) -> tuple[float, float, str, float, bool]:
+    """The last fields of a remedy and of an upgrade."""
+    speedup, error, is_clear = compare(Estimate.of(before), Estimate.of(after))
+    return after.time_us, speedup, after.limiter, error, is_clear

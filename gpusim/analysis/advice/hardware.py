@@ -13,6 +13,12 @@ from gpusim.result import Prediction
 
 _ALWAYS = ("sm.count", "sm.clock_mhz")
 _FIELDS = {
+    "slice": (
+        "l2.slice_bytes_per_cycle",
+        "l2.slice_write_bytes_per_cycle",
+        "l2.bank_bytes_per_cycle",
+        "l2.write_request_cycles",
+    ),
     "dram": ("dram.bandwidth_gb_s", "l2.size_bytes", "l1.size_bytes"),
     "link": ("link.bandwidth_gb_s",),
     "l2": (
@@ -23,36 +29,50 @@ _FIELDS = {
     ),
     "l1": ("l1.bytes_per_cycle", "l1.tags_per_cycle", "shared.wavefront_cycles"),
     "shared": ("shared.wavefront_cycles", "shared.request_cycles"),
-    "atomics": ("l2.atomic_cycles",),
+    "atomics": ("l2.atomic_cycles", "l2.atomic_sector_cycles"),
     "issue": ("sm.issue_per_cycle", "sm.register_reads_per_cycle"),
-    "fp32": ("fp32.lanes",),
+    "fp32": ("fp32.lanes", "fp16.lanes"),
     "fp64": ("fp64.lanes",),
-    "int": ("int.lanes",),
+    "int": ("int.lanes", "imul.lanes"),
     "sfu": ("sfu.lanes", "convert.lanes"),
+    "tensor": tuple(
+        f"tensor.{kind}_fma_per_cycle" for kind in ("f16", "bf16", "tf32", "f8", "i8", "i4", "f64")
+    ),
     "launch": ("dispatch.overhead_ns", "dispatch.blocks_per_cycle"),
     "long_scoreboard": ("dram.latency_ns", "l2.latency_cycles", "link.load_latency_ns"),
     "short_scoreboard": ("shared.latency_cycles",),
     "wait": ("fp32.latency_cycles",),
     "barrier": ("sm.barrier_latency_cycles",),
 }
-"""The device fields that govern each bound and each stall reason."""
+"""The device fields that govern each bound, each stall reason, and one slice of L2."""
 
 _LEAST_SHARE = 0.3
 """A bound or a stall under this share of the time is not worth a simulation."""
 
 
 def likely_fields(result: Prediction, device: Device) -> Iterator[str]:
-    """The fields that govern the large bounds and stalls, less any that cannot be improved."""
-    total = sum(result.stalls.values()) or 1
-    shares = {name: cycles / total for name, cycles in result.stalls.items()}
-    shares |= {name: time_us / result.time_us for name, time_us in result.bounds_us.items()}
-    large = (names for key, names in _FIELDS.items() if shares.get(key, 0) >= _LEAST_SHARE)
-    for name in dict.fromkeys(chain(_ALWAYS, *large)):
+    """The fields that govern what holds the launch up, less any that cannot be improved."""
+    governing = (_FIELDS.get(cause, ()) for cause in _causes(result))
+    for name in dict.fromkeys(chain(_ALWAYS, *governing)):
         if name.startswith("link.") and "link" not in result.bounds_us:
             continue
         with suppress(GpusimError):
             upgraded(device, name)
             yield name
+
+
+def _causes(result: Prediction) -> Iterator[str]:
+    """The limiter and its near ties, which go by a busiest part, then large bounds and stalls."""
+    yield from (result.limiter, *result.near_ties)
+    if result.limiter == "latency":
+        yield max(_FIELDS, key=lambda name: result.stalls.get(name, 0))
+    # More slices do not relieve a hot one. A result does not say whether a near tie is uneven.
+    if "l2" in result.near_ties or (result.imbalance and result.imbalance.part == "slice"):
+        yield "slice"
+    total = sum(result.stalls.values()) or 1
+    shares = {name: cycles / total for name, cycles in result.stalls.items()}
+    shares |= {name: time_us / result.time_us for name, time_us in result.bounds_us.items()}
+    yield from (name for name in _FIELDS if shares.get(name, 0) >= _LEAST_SHARE)
 
 
 def upgraded(device: Device, field: str) -> Device:

@@ -31,6 +31,8 @@ class Remedy:
     time_us: float
     speedup: float
     limiter: str
+    speedup_error: float = 0.0
+    is_clear: bool = True  # or else the speed-up may come from sampling alone
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class Upgrade:
     time_us: float
     speedup: float
     limiter: str
+    speedup_error: float = 0.0
+    is_clear: bool = True  # as for a remedy
 
 
 @dataclass(frozen=True)

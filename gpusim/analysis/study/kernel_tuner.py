@@ -117,7 +117,7 @@ class _Backend:
         """The prediction of the latest launch."""
         assert self._latest
         kernel, launch = self._latest
-        return examine(prepare(kernel, self.machine, launch)).prediction
+        return examine(prepare(kernel, self.machine, launch), ranged=False).prediction
 
     def memcpy_dtoh(self, dest: Any, src: Any) -> None:
         if self._latest and not self._is_executed:

@@ -4,16 +4,18 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
 from gpusim._util.extras import require
 from gpusim._util.rendering import Displayable, Hooks
 from gpusim._util.spreadsheet import csv_text
+from gpusim.analysis.comparison import Comparison, Estimate, compare
 from gpusim.analysis.study.definition import Workload
 from gpusim.analysis.study.points import Label, Plan, Point
 from gpusim.analysis.study.run_result import RunResult
 from gpusim.assumptions import Assumption
+from gpusim.result import DataRange
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -24,6 +26,7 @@ FORMAT = 1
 Row = dict[str, Any]
 
 _FIGURES = ("time_us", "limiter", "occupancy", "registers_per_thread", "dram_bytes")
+_RANGE_KEYS = tuple(f"data_range.{each.name}" for each in fields(DataRange))
 
 
 @dataclass(frozen=True)
@@ -49,8 +52,22 @@ class Sweep(Displayable):
 
     @property
     def best(self) -> Row:
-        """The fastest point."""
+        """The point with the least time. Its `rivals` may really be faster."""
         return min(self.launched, key=lambda row: row["time_us"])
+
+    @property
+    def rivals(self) -> list[Row]:
+        """The other points that sampling cannot tell apart from the best, from the fastest down."""
+        best = self.best
+        tied = (
+            row for row in self.launched if row is not best and not compared(row, best).is_clear
+        )
+        return sorted(tied, key=lambda row: row["time_us"])
+
+    @property
+    def data_ranges(self) -> list[DataRange]:
+        """Those of the points whose time depends on data that was not given."""
+        return list(filter(None, map(data_range, self.rows)))
 
     @property
     def pareto(self) -> list[Row]:
@@ -83,13 +100,14 @@ def gathered(
     """The result at some points, from the outcomes of their runs."""
     study = plan.study
     found = [[outcomes[run.key] for run in point.runs] for point in points]
+    every = [outcome for own in found for outcome in own]
     rows = [_row(plan, point, own) for point, own in zip(points, found, strict=True)]
+    if any(each.data_range for each in every):
+        rows = [row | _range(study.workloads, own) for row, own in zip(rows, found, strict=True)]
     launched = [row for row in rows if row["refused"] is None]
-    for row in launched:
-        row["speedup"] = launched[0]["time_us"] / row["time_us"]
+    _rank(launched)
     for row in pareto_front(launched) if study.cost else ():
         row["is_pareto"] = True
-    every = [outcome for own in found for outcome in own]
     return Sweep(
         title=study.title or _title(points, every),
         axes={axis.name: axis.labels for axis in plan.axes},
@@ -99,6 +117,44 @@ def gathered(
         assumptions=list(dict.fromkeys(text for each in every for text in each.assumptions)),
         resumed=resumed,
     )
+
+
+def compared(before: Row, after: Row) -> Comparison:
+    """The speed-up from one point that launched to another."""
+    return compare(*(Estimate(row["time_us"], row["sampling_error"]) for row in (before, after)))
+
+
+def data_range(row: Row) -> DataRange | None:
+    """The range that a row holds in flat form."""
+    fastest_us, slowest_us, arguments, untimed = (row.get(key) for key in _RANGE_KEYS)
+    if fastest_us is None or slowest_us is None:
+        return None
+    return DataRange(fastest_us, slowest_us, tuple(str(arguments).split()), untimed)
+
+
+def _rank(launched: Sequence[Row]) -> None:
+    """Compare each point with the first and with the fastest."""
+    best = min(launched, key=lambda row: row["time_us"], default={})
+    for row in launched:
+        row["speedup"], _, is_clear = compared(launched[0], row)
+        row["is_clear"] = is_clear or row is launched[0]
+        is_as_fast = row["time_us"] == best["time_us"]
+        row["may_be_fastest"] = is_as_fast or not compared(row, best).is_clear
+
+
+def _range(workloads: Sequence[Workload], outcomes: Sequence[RunResult]) -> Row:
+    """A point's `DataRange`, flat. For a suite its ends are weighted sums, as its time is."""
+    if any(each.refused for each in outcomes) or not any(each.data_range for each in outcomes):
+        return dict.fromkeys(_RANGE_KEYS)
+    spreads = [each.data_range or DataRange(each.time_us, each.time_us, ()) for each in outcomes]
+    weighted = list(zip(workloads, spreads, strict=True))
+    values = (
+        sum(each.weight * spread.fastest_us for each, spread in weighted),
+        sum(each.weight * spread.slowest_us for each, spread in weighted),
+        " ".join(dict.fromkeys(key for each in spreads for key in each.arguments)),
+        next((each.untimed for each in spreads if each.untimed), None),
+    )
+    return dict(zip(_RANGE_KEYS, values, strict=True))
 
 
 def pareto_front(rows: Iterable[Row]) -> list[Row]:
@@ -136,7 +192,8 @@ def _row(plan: Plan, point: Point, outcomes: Sequence[RunResult]) -> Row:
         if outcome.refused
     ]
     error = None if reasons else max(each.sampling_error for each in outcomes)
-    return row | {"sampling_error": error, "refused": next(iter(reasons), None), "format": FORMAT}
+    row |= {"sampling_error": error, "refused": next(iter(reasons), None), "format": FORMAT}
+    return row | {"is_clear": None, "may_be_fastest": None}
 
 
 def _figures(outcome: RunResult, names: Sequence[str], weight: float = 1.0) -> Row:

@@ -3,6 +3,7 @@
 import msgspec
 
 from gpusim.assumptions import Assumption
+from gpusim.result import DataRange
 
 
 class RunResult(msgspec.Struct, frozen=True):
@@ -17,3 +18,4 @@ class RunResult(msgspec.Struct, frozen=True):
     assumptions: tuple[Assumption, ...] = ()
     kernel: str = ""
     refused: str | None = None
+    data_range: DataRange | None = None

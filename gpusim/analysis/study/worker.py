@@ -92,4 +92,5 @@ def _outcome(prediction: Prediction) -> RunResult:
         sampling_error=prediction.sampling.relative_error,
         assumptions=tuple(each for each in prediction.assumptions if each.kind != "sampling"),
         kernel=prediction.kernel,
+        data_range=prediction.data_range,
     )

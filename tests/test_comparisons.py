@@ -11,13 +11,13 @@ from test_cli import needs_nvcc
 
 import gpusim
 from gpusim.analysis.advice import Advice, Remedy, Upgrade
-from gpusim.analysis.advice.difference import is_worth_settling
-from gpusim.analysis.comparison import Estimate, compare
+from gpusim.analysis.comparison import Estimate, compare, is_worth_settling
 from gpusim.report.advice import advice_page
 from gpusim.report.difference import difference_page
 
 KERNELS = Path(__file__).parent / "kernels"
 HUGE = CORPUS / "nvcc/saxpy.ptx", "--device", "t4", "--size", "arg.0", "--arg", f"0={1 << 28}"
+HOT_READS = "float s = 0; for (int k = 0; k < 32; k++) s += __ldcg(y + k % 8); if (s == 7) *y = s;"
 FORKED = KERNELS / "stand_ins.cu", "--kernel", "if_large", "--device", "t4", "--grid", 40
 
 
@@ -142,7 +142,7 @@ def test_a_program_says_which_launch_depends_on_data(tmp_path):
     [
         ("*y = 1;", 2000, 256, {"l2.write_request_cycles", "l2.slice_write_bytes_per_cycle"}),
         (
-            "float s = 0; for (int k = 0; k < 32; k++) s += __ldcg(y + k % 8); if (s == 7) *y = s;",
+            HOT_READS,
             400,
             256,
             {"l2.slice_bytes_per_cycle", "l2.bank_bytes_per_cycle"},
@@ -162,3 +162,29 @@ def test_advice_tries_the_fields_of_a_busiest_part(body, grid, block, fields, tm
     advice = gpusim.advise(path, "t4", grid=grid, block=block, code=False)
     assert advice.prediction.imbalance.ratio > 4
     assert any(each.field in fields and each.speedup > 1.2 for each in advice.hardware)
+
+
+@needs_nvcc
+def test_fields_that_hold_each_other_back_are_tried_together(tmp_path):
+    path = tmp_path / "hot.cu"
+    path.write_text(f"__global__ void hot(float* y) {{ {HOT_READS} }}")
+    device = gpusim.device("a100-sxm4-40gb")  # whose slices and banks are equally fast
+    advice = gpusim.advise(path, device, grid=400, block=256, code=False)
+    joint = advice.together
+    assert joint.speedup > 1.5 and "l2.bank_bytes_per_cycle" in joint.new_values
+    changed = device.replace(joint.new_values)
+    assert joint.time_us == gpusim.predict(path, changed, grid=400, block=256).time_us
+    assert "together, " in advice_page(advice)
+
+
+def test_advice_simulates_in_full_to_settle_a_small_gain():
+    launch = {"grid": 65536, "block": 256, "args": {0: 65536 * 256}}
+    source, device = CORPUS / "nvcc/saxpy.ptx", gpusim.device("t4")
+    slow_start = device.replace({"dispatch.overhead_ns": 100_000})
+    (upgrade,) = gpusim.advise(
+        source, slow_start, code=False, hardware=["dispatch.overhead_ns"], **launch
+    ).hardware
+    assert upgrade.is_clear and 1.03 < upgrade.speedup < 1.1
+    assert (
+        upgrade.speedup_error < gpusim.predict(source, device, **launch).sampling.relative_error * 2
+    )

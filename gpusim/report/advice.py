@@ -6,16 +6,14 @@ from typing import NamedTuple
 from rich.console import RenderableType
 from rich.padding import Padding
 
-from gpusim.analysis.advice.records import Advice, Remedy, Upgrade
+from gpusim.analysis.advice.records import Advice, JointUpgrade, Remedy, Upgrade
+from gpusim.analysis.comparison import NOTICEABLE
 from gpusim.ptx.kernel import Kernel
 from gpusim.report import prediction
 from gpusim.report.doubt import UNCLEAR, on_which_data, untold
 from gpusim.report.names import LIMITERS
 from gpusim.report.prediction_page import prediction_page
 from gpusim.report.text import duration, figures, listed, number, plain, table, words
-
-NOTICEABLE = 1.03
-"""A smaller change of the time is not worth making, and a real GPU may not show it."""
 
 _MOST_NAMED_LINES = 4
 _UPGRADE_COLUMNS = ("field", "now", "tried", "time", "speed-up", "limiter")
@@ -60,6 +58,8 @@ def advice_report(
         yield from ("", plain(f"In the hardware: each field alone, twice as good{data}", "bold"))
         first, *numbers, last = _UPGRADE_COLUMNS
         yield table([words(first), *figures(*numbers), words(last)], map(_row, advice.hardware))
+    if advice.together:
+        yield from ("", plain(_together(advice.together, data)))
     if doubt := _doubt(advice):
         yield from ("", plain(doubt))
 
@@ -78,9 +78,16 @@ def advice_page(
         "columns": _UPGRADE_COLUMNS,
         "upgrades": [(_row(each), _helps(each)) for each in advice.hardware],
         "on_which_data": data,
+        "together": advice.together and _together(advice.together, data),
         "doubt": _doubt(advice),
     }
     return prediction_page(advice.prediction, kernel, changed, is_whole, **values)
+
+
+def _together(joint: JointUpgrade, data: str) -> str:
+    values = listed([f"{name}={value:g}" for name, value in joint.new_values.items()])
+    then = f"{duration(joint.time_us)}, limited by {LIMITERS[joint.limiter].phrase}"
+    return f"With {values} together, {gain(joint.speedup)}{data}: {then}."
 
 
 def _helps(change: Remedy | Upgrade) -> bool:

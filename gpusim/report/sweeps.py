@@ -81,11 +81,11 @@ def fastest(sweep: Sweep) -> str:
     best, rivals = sweep.best, sweep.rivals
     time = duration(best["time_us"]) + " on made-up data" * bool(sweep.data_ranges)
     if not rivals:
-        return f"Fastest: {_place(sweep, best)}, at {time}"
+        return f"Fastest: {_place(sweep, best)}, at {time}."
     places = [_place(sweep, row) for row in (best, *rivals[:_MOST_RIVALS])]
     places += [f"{len(rivals) - _MOST_RIVALS:,} more"] * (len(rivals) > _MOST_RIVALS)
     error = max(compared(row, best).speedup_error for row in rivals)
-    return f"No clear fastest, at about {time}: {untold(listed(places), error)}".removesuffix(".")
+    return f"No clear fastest, at about {time}: {untold(listed(places), error)}"
 
 
 def ranking(sweep: Sweep, top: int, written: Sequence[str]) -> Iterator[RenderableType]:

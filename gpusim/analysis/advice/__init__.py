@@ -2,6 +2,6 @@
 
 from gpusim.analysis.advice.advising import advise
 from gpusim.analysis.advice.difference import Difference, diff
-from gpusim.analysis.advice.records import Advice, Remedy, Upgrade
+from gpusim.analysis.advice.records import Advice, JointUpgrade, Remedy, Upgrade
 
-__all__ = ["Advice", "Difference", "Remedy", "Upgrade", "advise", "diff"]
+__all__ = ["Advice", "Difference", "JointUpgrade", "Remedy", "Upgrade", "advise", "diff"]

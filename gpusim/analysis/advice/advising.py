@@ -1,8 +1,9 @@
 """Simulate a launch again for each cost removed, and for each field of the device improved."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from functools import reduce
 from threading import Event
 from typing import Any
 
@@ -11,14 +12,15 @@ from gpusim._util import progress
 from gpusim._util.grouping import grouped
 from gpusim._util.pool import cores
 from gpusim.analysis.advice import coalescing, divergence, occupancy, operations
-from gpusim.analysis.advice.hardware import likely_fields, upgraded
-from gpusim.analysis.advice.records import Advice, Line, Remedy, Upgrade
+from gpusim.analysis.advice.hardware import likely_fields, limiting_fields, upgraded
+from gpusim.analysis.advice.records import Advice, JointUpgrade, Line, Remedy, Upgrade
 from gpusim.analysis.advice.sample import Cost, TraceSample
-from gpusim.analysis.comparison import Estimate, compare
-from gpusim.devices import DeviceLike
+from gpusim.analysis.comparison import NOTICEABLE, Estimate, compare, is_worth_settling
+from gpusim.devices import Device, DeviceLike
 from gpusim.devices.schema import field_name
 from gpusim.frontends.binding import KernelLike, loaded
 from gpusim.launch.launch import Launch
+from gpusim.prediction.data_range import retraced
 from gpusim.prediction.predict import Prepared, Subject, examine, prepare
 from gpusim.result import Prediction
 from gpusim.sampling.job import Job
@@ -50,6 +52,8 @@ _KINDS = {
 _MOST_LINES = 6
 """Only the costliest lines are tried alone."""
 _MOST_THREADS = 4
+_MOST_SETTLED = 3
+"""Only the largest gains that are in doubt are worth a full simulation."""
 
 
 def advise(
@@ -76,14 +80,61 @@ def advise(
     groups = list(_groups(_costs(prepared, before))) if code else []
     trials = [_without(each, prepared) for each in groups]
     trials += [prepare(kernel, each, Launch(**launch)) for each in variants.values()]
-    results = iter(_predictions(trials, exact))
-    remedies = (_remedy(each, prepared.subject, before, next(results)) for each in groups)
-    upgrades = (_upgrade(name, before, next(results)) for name in variants)
+    before, found = _settled(prepared, before, trials, _predictions(trials, exact))
+    results = iter(found)
+    remedies = [_remedy(each, prepared.subject, before, next(results)) for each in groups]
+    upgrades = [_upgrade(name, before, next(results)) for name in variants]
+
+    def predict_on(changed: Device) -> Prediction:
+        return _predictions([prepare(kernel, changed, Launch(**launch))], exact)[0]
+
     return Advice(
         before,
         tuple(sorted(remedies, key=lambda each: each.time_us)),
         tuple(sorted(upgrades, key=lambda each: each.time_us)),
+        together=_together(upgrades, before, spec, predict_on) if hardware is None else None,
     )
+
+
+def _settled(
+    prepared: Prepared, before: Prediction, trials: Sequence[Prepared], found: Sequence[Prediction]
+) -> tuple[Prediction, list[Prediction]]:
+    """The same results, but exact where a small launch seems to gain and sampling leaves doubt."""
+
+    def is_in_doubt(after: Prediction) -> bool:
+        speedup, _, is_clear = compare(Estimate.of(before), Estimate.of(after))
+        return speedup >= NOTICEABLE and not is_clear
+
+    def anew(trial: Prepared) -> Prepared:
+        return trial._replace(job=retraced(trial.job))
+
+    if any(map(is_in_doubt, found)) and is_worth_settling(before):
+        before = examine(anew(prepared), exact=True).prediction
+    ranked = sorted(range(len(found)), key=lambda at: found[at].time_us)
+    chosen = [at for at in ranked if is_in_doubt(found[at]) and is_worth_settling(found[at])]
+    again = _predictions([anew(trials[at]) for at in chosen[:_MOST_SETTLED]], exact=True)
+    settled = dict(zip(chosen, again, strict=False))
+    return before, [settled.get(at, each) for at, each in enumerate(found)]
+
+
+def _together(
+    upgrades: Sequence[Upgrade],
+    before: Prediction,
+    device: Device,
+    predict_on: Callable[[Device], Prediction],
+) -> JointUpgrade | None:
+    """If none of the limiter's fields helps alone, what they gain together, if anything."""
+    limiting = limiting_fields(before)
+    tried = [each for each in upgrades if each.field in limiting]
+    if len(tried) < 2 or any(each.is_clear and each.speedup >= NOTICEABLE for each in tried):
+        return None
+    names = [each.field for each in tried]
+    after = predict_on(reduce(upgraded, names, device))
+    speedup, error, is_clear = compare(Estimate.of(before), Estimate.of(after))
+    if not is_clear or speedup < NOTICEABLE:
+        return None
+    values = {name: after.spec[name] for name in names}
+    return JointUpgrade(values, after.time_us, speedup, after.limiter, error)
 
 
 def _costs(prepared: Prepared, result: Prediction) -> list[Cost]:

@@ -1,6 +1,5 @@
 """How two predictions differ: two kernels on a device, or one kernel on two."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +12,6 @@ FORMAT = 1
 
 _COUNTS = ("warp_instructions", "machine_instructions")
 _GROUPS = ("bounds_us", "stalls", "counters", "flops", "occupancy", "launch", "spec")
-_MOST_INSTRUCTIONS, _MOST_PER_WARP = 5e7, 1e5
-"""A launch within both is simulated in full in seconds. A long warp is slow to trace."""
 
 
 @dataclass(frozen=True)
@@ -39,14 +36,6 @@ def diff(before: Prediction, after: Prediction) -> Difference:
     changes = {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
     speedup, error, is_clear = compare(Estimate.of(before), Estimate.of(after))
     return Difference(speedup, changes, before, after, speedup_error=error, is_clear=is_clear)
-
-
-def is_worth_settling(result: Prediction) -> bool:
-    """Whether a launch was sampled, yet is small enough to simulate in full to decide a doubt."""
-    warps = math.prod(result.launch.grid) * result.occupancy.warps_per_sm
-    warps //= result.occupancy.blocks_per_sm
-    most = min(_MOST_INSTRUCTIONS, _MOST_PER_WARP * warps)
-    return not result.sampling.is_exact and result.warp_instructions <= most
 
 
 def _figures(result: Prediction) -> dict[str, Any]:

@@ -61,14 +61,27 @@ def likely_fields(result: Prediction, device: Device) -> Iterator[str]:
             yield name
 
 
-def _causes(result: Prediction) -> Iterator[str]:
-    """The limiter and its near ties, which go by a busiest part, then large bounds and stalls."""
+def limiting_fields(result: Prediction) -> set[str]:
+    """The fields that govern the limiter and its near ties; for a hot slice, only its own."""
+    limits = set(_limits(result))
+    if result.imbalance and result.imbalance.part == "slice":
+        limits.discard("l2")
+    return {name for each in limits for name in _FIELDS.get(each, ())}
+
+
+def _limits(result: Prediction) -> Iterator[str]:
+    """The limiter and its near ties. They go by a busiest part, so their bounds may be small."""
     yield from (result.limiter, *result.near_ties)
     if result.limiter == "latency":
         yield max(_FIELDS, key=lambda name: result.stalls.get(name, 0))
     # More slices do not relieve a hot one. A result does not say whether a near tie is uneven.
     if "l2" in result.near_ties or (result.imbalance and result.imbalance.part == "slice"):
         yield "slice"
+
+
+def _causes(result: Prediction) -> Iterator[str]:
+    """Those, and the large bounds and stalls."""
+    yield from _limits(result)
     total = sum(result.stalls.values()) or 1
     shares = {name: cycles / total for name, cycles in result.stalls.items()}
     shares |= {name: time_us / result.time_us for name, time_us in result.bounds_us.items()}

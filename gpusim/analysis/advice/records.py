@@ -50,6 +50,17 @@ class Upgrade:
 
 
 @dataclass(frozen=True)
+class JointUpgrade:
+    """Fields that hold each other back, all made twice as good at once."""
+
+    new_values: dict[str, float]
+    time_us: float
+    speedup: float
+    limiter: str
+    speedup_error: float
+
+
+@dataclass(frozen=True)
 class Advice(Result):
     """A prediction, and what would shorten it: in the code and in the hardware, the best first."""
 
@@ -57,3 +68,4 @@ class Advice(Result):
     code: tuple[Remedy, ...]
     hardware: tuple[Upgrade, ...]
     format: int = FORMAT
+    together: JointUpgrade | None = None  # if the limiter's fields help, though none does alone

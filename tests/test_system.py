@@ -142,7 +142,9 @@ def test_a_repeat_is_fully_warm_whatever_its_size(launches):
 def test_each_distinct_launch_is_predicted_once_for_each_cache_state(monkeypatch):
     caches, examine = [], kernels.examine
     monkeypatch.setattr(
-        kernels, "examine", lambda job: caches.append(job.report.cache) or examine(job)
+        kernels,
+        "examine",
+        lambda job, **options: caches.append(job.report.cache) or examine(job, **options),
     )
     p = program()
     a, b = (p.buffer(name, "f32[8192]") for name in "ab")

@@ -20,6 +20,8 @@ from gpusim.lower.records import Chunk
 from gpusim.lower.waits import FLAG_COUNTERS
 
 _EVENTS_BETWEEN_PAUSES = 1 << 21  # Python then reports progress, and can see Ctrl-C
+SATURATED = 0.8
+"""A unit that is busy for this much of the time hides what the others do."""
 _HOT_LINES, _BLOCK_PAGES = 1 << 12, 1 << 16
 
 
@@ -144,22 +146,32 @@ def _with_share_of_l2(device: Device, sms: int) -> Device:
 
 
 def _measurement(chip: Chip, scale: Scale) -> Measurement:
-    common = chip.common[0]
-    queues = chip.ports, chip.servers, chip.pools[: state.DRAM_FILLS], chip.sms["lsu_free_at"]
-    ends = (each.max() for each in (*queues, chip.gates, chip.schedulers["free_at"]))
-    dilation, finished_at = common["dilation"], chip.sms["finished_at"]
-    if scale.blocks <= len(chip.blocks):  # in one wave, each SM goes through its loops alone
-        dilation = (finished_at + chip.sms["dilation"]).max() - finished_at.max()
-    ticks = max(common["end"], *ends) + dilation
-    if scale.blocks <= 2 * len(chip.blocks):  # in so few waves, the slowest block can set the time
-        ticks = max(ticks, common["longest"])
     for table in (chip.stats, chip.tally):
         for name in table.dtype.names or ():
             is_time = name.endswith("busy") or (table is chip.stats and name != "issued")
             sms = 1 if name == "hottest" else scale.stands_for  # one line's queue is no total
             table[name] *= sms / (TICKS if is_time or name == "hottest" else 1)
-    log = chip.log[: common["logged"]]
-    return Measurement(float(ticks) / TICKS, chip.stats, chip.tally[0], _busiest(chip), log)
+    log, busiest = chip.log[: chip.common[0]["logged"]], _busiest(chip)
+    return Measurement(_cycles(chip, scale, busiest), chip.stats, chip.tally[0], busiest, log)
+
+
+def _cycles(chip: Chip, scale: Scale, busiest: Busiest) -> float:
+    """When all is done, with the time of what was left out.
+
+    That time is the chip's if its SMs compete for L2 or DRAM, since one that falls behind catches
+    up when the others end. Otherwise the slowest SM or block decides, if there are few waves.
+    """
+    common, finished_at = chip.common[0], chip.sms["finished_at"]
+    queues = chip.ports, chip.servers, chip.pools[: state.DRAM_FILLS], chip.sms["lsu_free_at"]
+    ends = (each.max() for each in (*queues, chip.gates, chip.schedulers["free_at"]))
+    end = max(common["end"], *ends)
+    ticks = end + common["dilation"]
+    is_saturated = max(busiest.channel, busiest.slice) * TICKS >= SATURATED * ticks
+    if is_saturated or scale.blocks > 2 * len(chip.blocks):
+        return float(ticks) / TICKS
+    if scale.blocks <= len(chip.blocks):  # in one wave, each SM goes through its loops alone
+        ticks = end + (finished_at + chip.sms["dilation"]).max() - finished_at.max()
+    return float(max(ticks, common["longest"])) / TICKS
 
 
 def _busiest(chip: Chip) -> Busiest:

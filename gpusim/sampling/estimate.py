@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from gpusim.engine.simulator import SATURATED
 from gpusim.lower.counting import OPERATIONS
 from gpusim.ptx.idioms import blocks_cooperate, handshakes
 from gpusim.sampling import whole_chip
@@ -25,7 +26,6 @@ MOST_EFFORT = 2.5e8
 """Doubt is worth no more than this. Whatever is then left goes into the stated error."""
 
 _FEW_WAVES = 6  # with more, the caches reach the steady state that a few SMs assume
-_SATURATED = 0.8  # of the time. A unit that is so busy hides what the others do
 _ONCE = 1.1  # the most bytes read, for each byte spanned, that count as reading them once
 _AGREEMENT = 0.03  # a smaller gap between two estimates, or doubt from heavy blocks, is let be
 _LEAST_ERROR = 0.02  # two estimates may agree by chance
@@ -116,13 +116,13 @@ def _streams(job: Job, census: Census, simulation: Simulation) -> bool:
     """Whether DRAM is saturated by data that it sends only once, so that no cache matters."""
     measurement = simulation.measurement
     read_bytes = measurement.tally["dram_reads"] * job.device.l1.sector_bytes
-    is_saturated = measurement.busiest.channel >= _SATURATED * measurement.cycles
+    is_saturated = measurement.busiest.channel >= SATURATED * measurement.cycles
     return bool(is_saturated and read_bytes <= _ONCE * census.spanned_bytes)
 
 
 def _is_bound_by_sms(simulation: Simulation) -> bool:
     busiest, cycles = simulation.measurement.busiest, simulation.measurement.cycles
-    return bool(max(busiest.lsu, busiest.scheduler, *busiest.pipes) >= _SATURATED * cycles)
+    return bool(max(busiest.lsu, busiest.scheduler, *busiest.pipes) >= SATURATED * cycles)
 
 
 def _threads_queue(job: Job, census: Census) -> bool:

@@ -62,7 +62,7 @@ def verdict(result: Prediction) -> Iterator[str]:
         keys = listed(spread.arguments)
         yield f"{kernel} takes {time_range(spread)} on {result.device}, depending on {keys}."
         options = " ".join(f"--arg {key}=VALUE" for key in spread.arguments)
-        yield f"That data was not given. Add {options}, a number or @FILE.npy."
+        yield f"That data was not given. Add {options}: @FILE.npy for a buffer, or else a number."
         if spread.untimed:
             yield f"Some data leads to code that cannot be timed: {spread.untimed}"
         yield f"What follows is for made-up data: {time}, limited by {limiter}."

@@ -233,6 +233,14 @@ def test_a_loop_that_cannot_be_skipped_is_thinned_and_keeps_its_counts(thin, mon
     assert sampled.time_us == pytest.approx(exact.time_us, rel=TOLERANCE)
 
 
+def test_a_long_loop_that_cannot_be_skipped_is_not_traced_for_the_whole_chip(thin, monkeypatch):
+    monkeypatch.setattr(tracer, "_PIECE_INSTRUCTIONS", 100)
+    monkeypatch.setattr(estimate, "MOST_EFFORT", 4e6)
+    monkeypatch.setattr(estimate, "SATURATED", 2)
+    result = gpusim.predict(ptx_kernel(FLOAT_LOOP), SMALL, grid=1000, block=32)
+    assert result.sampling.simulated_sms < SMALL.sm.count
+
+
 def test_an_exact_time_does_not_depend_on_how_blocks_are_batched(monkeypatch):
     case = BY_NAME["triangular"]
     whole = case.predict(2000, exact=True)

@@ -73,6 +73,8 @@ def _sampled(job: Job, first: Census) -> Simulation | None:
         return simulation
     if has_few_waves:
         effort = max(CHECK_EFFORT, whole_chip.least_effort(job, census))
+        if census.run_trips == 1:  # its loops cannot be skipped, so every trip would be traced
+            effort = full_effort
         most_effort = quick_effort if _streams(job, census, simulation) else MOST_EFFORT
         on_whole_chip = partial(whole_chip.sample, job, census)
         return _confirmed(simulation, on_whole_chip, effort, most_effort, full_effort)

@@ -17,7 +17,7 @@ class Case(NamedTuple):
     kernel: str
     device: str
     launch: Launch  # in the size n
-    compared: int  # large enough to be sampled, and small enough to be simulated whole
+    compared: int  # too large to be simulated whole at once, yet small enough for --exact
     large: int
     tenfold: int  # ten times the work of ``large``
     cache: str = "cold"

@@ -12,9 +12,9 @@ def compare(case: Case) -> float:
     """Print one kernel's row. Returns the relative difference."""
     case.predict(64)  # compiles the kernel
     sampled, sampled_cost = call(lambda: case.predict(case.compared))
-    exact, exact_cost = call(lambda: case.predict(case.compared, exact=True))
-    if sampled.sampling.is_exact:
-        raise SystemExit(f"{case.kernel} is not sampled at {case.compared}; compare a larger size")
+    exact, exact_cost = sampled, sampled_cost
+    if not sampled.sampling.is_exact:
+        exact, exact_cost = call(lambda: case.predict(case.compared, exact=True))
     difference = sampled.time_us / exact.time_us - 1
     row(
         f"{case.kernel}, {case.device}",

@@ -129,7 +129,7 @@ UNSEEN = [
         ("filter", "p100-pcie", _given(256, {3: 256}), 1 << 20, *_NEAR_INT),
     ]
 ]
-"""Written later still. None has led to a change."""
+"""Written later still. None has led to a change in how a few SMs are timed."""
 
 CASES = TUNING + HELD_OUT + UNSEEN
 

@@ -38,7 +38,7 @@ _TOLERATED_SCATTER = 0.02
 _TRAFFIC_MARGIN = 1.1
 """The launch's L2 misses are capped at this multiple of the first touches of the timed SMs."""
 _METHOD_ERROR = 0.035
-"""The root mean square of the differences that benchmarks/fidelity.py finds on unseen kernels."""
+"""The root mean square of this method's errors on the kernels of the benchmarks' unseen.cu."""
 _STANDARD_ERRORS = 2  # for 95% confidence
 
 

@@ -65,7 +65,7 @@ def scan(job: Job, block_work: float) -> Scan:
         done, left = done + size, left - work
         affordable = max(left / work * size, len(batches) == 1)  # it takes two to see a drift
         size = int(min(affordable, _GROWTH * size, max(MOST_LANES // job.lanes, 1), blocks - done))
-        progress.report("Counting each block's work", done / blocks)
+        progress.report("Counting each block's work")
     block_ids, by_warp = map(np.concatenate, zip(*batches, strict=True))
     evolves = _evolves(job, *max(batches[1:] or batches, key=lambda each: len(each[0])))
     return Scan(block_ids, by_warp.sum(axis=1), by_warp.max(axis=1), evolves)

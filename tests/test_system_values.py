@@ -28,7 +28,8 @@ class Script:
 
     def launch(self, name, *args, grid=1, block=32):
         def note(stage, _):
-            self.computed += [stage.split()[2]] * stage.startswith("Computing what")
+            if stage.startswith("Computing what"):
+                self.computed.append(stage.split()[2])
 
         with progress.listening(note):
             self.stream.launch(kernel(name), grid=grid, block=block, args=args)
